@@ -39,8 +39,8 @@ from sksep import (
     metrics,
     separate,
 )
-from sksep._core.stft import Stft
-from sksep._geometry_prior import scene_prior
+from sksep._engine.stft import Stft
+from sksep._estimators.geometry_prior import scene_prior
 
 # Seconds, channels, sources and sample rate.
 SHAPES = [

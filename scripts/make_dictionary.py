@@ -12,10 +12,10 @@ import argparse
 import numpy as np
 
 from sksep import Dictionary
-from sksep._core.bands import Bands
-from sksep._core.learning import POWER_FLOOR, learn_atoms
-from sksep._core.stft import Stft
-from sksep._files import BUNDLED
+from sksep._engine.stft import Stft
+from sksep._io.files import BUNDLED
+from sksep._models.bands import Bands
+from sksep._models.learning import POWER_FLOOR, learn_atoms
 from sksep.datasets import load_speech
 
 N_SPEAKERS, N_ATOMS, N_ITER, SECONDS = 32, 16, 100, 30

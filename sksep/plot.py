@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import check_integer
-from ._core import geometry
-from ._core.stft import Stft
-from ._core.threads import even_slices
-from ._core.types import Array
-from ._extras import require
-from ._limits import MAX_ECHOES
-from ._localizer import Localization
-from ._pyroomacoustics import first_paths
-from ._scene import Scene
-from ._separation import Separation
+from ._basics.checks import check_integer
+from ._basics.extras import require
+from ._basics.limits import MAX_ECHOES
+from ._basics.types import Array
+from ._engine.stft import Stft
+from ._engine.threads import even_slices
+from ._models import geometry
+from ._values.localization import Localization
+from ._values.pyroomacoustics import first_paths
+from ._values.scene import Scene
+from ._values.separation import Separation
 
 __all__ = ["plot_localization", "plot_loss", "plot_scene", "plot_spectrograms"]
 

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
-from sksep._core import acoustics, blind, gaussian, separake, wishart
-from sksep._core.bands import Bands
-from sksep._core.hermitian import pack, packed_outer, unpack
-from sksep._core.sources import SourceModel
-from sksep._core.stft import Spectra, Stft
-from sksep._core.threads import Threads, blas_threads
+from sksep._engine.stft import Spectra, Stft
+from sksep._engine.threads import Threads, blas_threads
+from sksep._kernels.hermitian import pack, packed_outer, unpack
+from sksep._models import acoustics, blind, gaussian, separake, wishart
+from sksep._models.bands import Bands
+from sksep._models.sources import SourceModel
 
 N_BINS, N_FRAMES = 9, 13
 

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import resample_poly
 
 from sksep import Dictionary, DictionaryLearner, FullRankMAPSeparator, Recording
-from sksep._core.learning import factorize, learn_atoms
-from sksep._core.stft import Stft
+from sksep._engine.stft import Stft
+from sksep._models.learning import factorize, learn_atoms
 
 SMALL = Dictionary({"ann": [[1, 2], [3, 4], [5, 6]], "Zoë/..": [[7], [8], [9]]}, [0, 500, 4000])
 

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sksep import Recording, Room, Scene, _audio
-from sksep._outputs import source_paths
+from sksep import Recording, Room, Scene
+from sksep._io import audio
+from sksep._io.outputs import source_paths
 from sksep.datasets import separake_scene
 
 TEXT = """\
@@ -144,7 +145,7 @@ def test_a_header_that_libsndfile_would_misread_is_refused(tmp_path):
 
 def test_a_file_too_large_for_wav_becomes_rf64(tmp_path):
     for n_times, container in (10**8, "WAV"), (10**9, "RF64"):
-        with _audio.wav_writer(tmp_path / "long.wav", 48000, n_times, 2) as file:
+        with audio.wav_writer(tmp_path / "long.wav", 48000, n_times, 2) as file:
             file.write(np.full((9, 2), 7.0))
         assert soundfile.info(tmp_path / "long.wav").format == container
         assert_array_equal(soundfile.read(tmp_path / "long.wav")[0], 7)

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sksep import FullRankMAPSeparator, RoomGeometryPrior, _refiner
+from sksep import FullRankMAPSeparator, RoomGeometryPrior
 from sksep._cli import main
-from sksep._core.refine import N_BINS, N_FEATURES
-from sksep._core.threads import Threads
-from sksep._files import BUNDLED
+from sksep._engine.threads import Threads
+from sksep._io import refiner
+from sksep._io.files import BUNDLED
+from sksep._models.refine import N_BINS, N_FEATURES
 
 WEIGHTS = BUNDLED / "speech.onnx"
 
@@ -26,9 +27,9 @@ def test_the_bundled_refiner_helps(duong):
 
 def test_a_long_input_in_runs_gives_what_one_run_does(rng, monkeypatch):
     features = rng.normal(size=(2, N_FEATURES, N_BINS, 200)).astype(np.float32)
-    network = _refiner.load_network(WEIGHTS, 1)
+    network = refiner.load_network(WEIGHTS, 1)
     whole = network(features)
-    monkeypatch.setattr(_refiner, "_FRAMES_A_RUN", 1)
+    monkeypatch.setattr(refiner, "_FRAMES_A_RUN", 1)
     assert_allclose(network(features), whole, atol=1e-3)
 
 
@@ -57,7 +58,7 @@ def test_another_window_is_refused(recording):
 
 
 def test_a_missing_extra_is_named(recording, monkeypatch):
-    _refiner._session.cache_clear()
+    refiner._session.cache_clear()
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(ImportError, match=r"sksep\[neural\]"):
         FullRankMAPSeparator(refiner="speech").fit([recording])

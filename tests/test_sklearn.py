@@ -22,8 +22,8 @@ from sklearn.utils import estimator_checks
 
 import sksep
 from sksep import BinaryMaskSeparator, FullRankMAPSeparator, Recording, RoomGeometryPrior, separate
-from sksep._base import map_jobs
-from sksep._core.threads import blas_threads
+from sksep._engine.jobs import map_jobs
+from sksep._engine.threads import blas_threads
 from sksep.metrics import bss_eval_scorer, sdr_scorer
 
 GRID = {"fullrankmapseparator__gamma": [0.3, 10], "roomgeometryprior__n_echoes": [0, 2]}

@@ -4,11 +4,11 @@ from argparse import Namespace
 
 from sklearn.pipeline import make_pipeline
 
-from .._audio import write_wav
-from .._full_rank import FullRankMAPSeparator
-from .._geometry_prior import RoomGeometryPrior
-from .._outputs import check_outputs, source_paths
-from .._scene import Scene
+from .._estimators.full_rank import FullRankMAPSeparator
+from .._estimators.geometry_prior import RoomGeometryPrior
+from .._io.audio import write_wav
+from .._io.outputs import check_outputs, source_paths
+from .._values.scene import Scene
 from ..datasets import duong_scene, make_mixtures
 from ..metrics import bss_eval
 from ._score import print_scores

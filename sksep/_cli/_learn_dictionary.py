@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from .._audio import audio_files
-from .._checks import check_names
-from .._dictionary_learner import DictionaryLearner
-from .._outputs import check_outputs
-from .._recording import Recording
+from .._basics.checks import check_names
+from .._estimators.dictionary_learner import DictionaryLearner
+from .._io.audio import audio_files
+from .._io.outputs import check_outputs
+from .._values.recording import Recording
 
 
 def run(arguments: Namespace) -> None:

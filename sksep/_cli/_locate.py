@@ -2,11 +2,11 @@
 
 from argparse import Namespace
 
-from .._audio import AudioReader
-from .._localizer import SourceLocalizer
-from .._outputs import check_outputs
-from .._scene import Scene
-from .._streaming import file_setup, locate_file
+from .._estimators.localizer import SourceLocalizer
+from .._io.audio import AudioReader
+from .._io.outputs import check_outputs
+from .._tasks.files import file_setup, locate_file
+from .._values.scene import Scene
 from ._console import print_table
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from .._audio import audio_files
-from .._checks import count_of
-from .._core.types import Array
-from .._recording import Recording
+from .._basics.checks import count_of
+from .._basics.types import Array
+from .._io.audio import audio_files
+from .._values.recording import Recording
 from ..metrics import BssEvalResult, bss_eval
 from ..metrics._scorers import BSS_EVAL_METRICS
 from ._console import print_table

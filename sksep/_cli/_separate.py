@@ -6,16 +6,16 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from .._audio import AudioReader
-from .._binary_mask import BinaryMaskSeparator
-from .._dictionary import Dictionary
-from .._full_rank import FullRankMAPSeparator
-from .._geometry_prior import RoomGeometryPrior
-from .._localizer import SourceLocalizer
-from .._multichannel_nmf import MultichannelNMFSeparator
-from .._outputs import folded
-from .._scene import Scene
-from .._streaming import separate_file
+from .._estimators.binary_mask import BinaryMaskSeparator
+from .._estimators.full_rank import FullRankMAPSeparator
+from .._estimators.geometry_prior import RoomGeometryPrior
+from .._estimators.localizer import SourceLocalizer
+from .._estimators.multichannel_nmf import MultichannelNMFSeparator
+from .._io.audio import AudioReader
+from .._io.outputs import folded
+from .._tasks.files import separate_file
+from .._values.dictionary import Dictionary
+from .._values.scene import Scene
 from ._console import MISTAKE, MISTAKES, complain, note, print_paths
 
 _SEPARATORS = {

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from .._audio import audio_files
-from .._outputs import check_outputs
+from .._io.audio import audio_files
+from .._io.outputs import check_outputs
 from ..training import train_refiner
 from ._console import print_paths
 

@@ -5,12 +5,12 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import check_integer, check_number
-from .._core import geometry
-from .._core.types import Array
-from .._limits import MAX_CHANNELS
-from .._room import Room
-from .._scene import Scene
+from .._basics.checks import check_integer, check_number
+from .._basics.limits import MAX_CHANNELS
+from .._basics.types import Array
+from .._models import geometry
+from .._values.room import Room
+from .._values.scene import Scene
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 

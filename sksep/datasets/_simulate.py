@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.signal import oaconvolve
 
-from .._checks import check_audio, check_integer, check_number, check_sample_rate, count_of
-from .._core.types import Array
-from .._files import PathLike
-from .._pyroomacoustics import audible_order, simulate_responses
-from .._recording import Recording, check_recordings
-from .._scene import Scene
+from .._basics.checks import check_audio, check_integer, check_number, check_sample_rate, count_of
+from .._basics.types import Array
+from .._io.files import PathLike
+from .._values.pyroomacoustics import audible_order, simulate_responses
+from .._values.recording import Recording, check_recordings
+from .._values.scene import Scene
 from ._scenes import Seed
 from ._speech import dry_signal, load_speech
 

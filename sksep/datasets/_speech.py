@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.signal import resample_poly
 
-from .._audio import audio_files
-from .._checks import check_sample_rate
-from .._core.types import Array
-from .._files import BUNDLED, PathLike
-from .._recording import Recording
+from .._basics.checks import check_sample_rate
+from .._basics.types import Array
+from .._io.audio import audio_files
+from .._io.files import BUNDLED, PathLike
+from .._values.recording import Recording
 
 
 def load_speech(folder: PathLike | None = None, sample_rate: int = 16000) -> list[Recording]:

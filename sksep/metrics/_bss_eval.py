@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from .._base import n_cores
-from .._checks import check_choice, check_integer
-from .._core.projection import Reader
-from .._core.threads import Threads
-from .._core.types import Array
-from .._limits import MAX_FILTER_LENGTH, MAX_SCORED_SIGNALS
+from .._basics.checks import check_choice, check_integer
+from .._basics.limits import MAX_FILTER_LENGTH, MAX_SCORED_SIGNALS
+from .._basics.types import Array
+from .._engine.jobs import n_cores
+from .._engine.threads import Threads
 from ._energy import LIMIT_DB, check_images, decibels, energies
+from ._projection import Reader
 from ._references import reference_space
 
 _MIR_EVAL_FILTER_LENGTH = 512

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import as_samples, count_of
-from .._core.threads import Threads
-from .._core.types import Array
-from .._limits import MAX_CHANNELS
+from .._basics.checks import as_samples, count_of
+from .._basics.limits import MAX_CHANNELS
+from .._basics.types import Array
+from .._engine.threads import Threads
 
 LIMIT_DB = 300.0
 _SAMPLES_A_STEP = 1 << 15

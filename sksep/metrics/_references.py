@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from cachetools import LRUCache, cached
 
-from .._core.projection import Lattice, Reader, correlate
-from .._core.threads import Threads
-from .._core.types import Array
+from .._basics.types import Array
+from .._engine.threads import Threads
+from ._projection import Lattice, Reader, correlate
 
 CACHE_BYTES = 256 << 20
 # A direction across the channels this far below the strongest is only rounding.

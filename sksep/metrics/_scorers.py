@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base import unwrap
-from .._checks import check_choice
-from .._core.types import Array
-from .._files import naming
-from .._recording import Recording, check_recordings, check_references
+from .._basics.checks import check_choice
+from .._basics.pipelines import unwrap
+from .._basics.types import Array
+from .._io.files import naming
+from .._values.recording import Recording, check_recordings, check_references
 from ._bss_eval import bss_eval
 from ._energy import sdr, si_sdr
 

@@ -1,6 +1,6 @@
 """Train a refiner on your own speech. This needs the ``train`` extra."""
 
-from .._extras import require
+from .._basics.extras import require
 
 for _module in "torch", "onnxscript":
     require(_module, "train", "training a refiner")

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .._archive import read_archive, write_archive
+from .._io.archive import read_archive, write_archive
 
 FORMAT_VERSION = 1
 

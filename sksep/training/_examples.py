@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.signal import lfilter, resample_poly
 
-from .._core.gaussian import Estimate
-from .._core.refine import N_BINS, LowBand
-from .._core.stft import Spectra, Stft
-from .._core.threads import Threads
-from .._core.types import Array
-from .._full_rank import FullRankMAPSeparator
-from .._geometry_prior import scene_prior
-from .._recording import Recording
+from .._basics.types import Array
+from .._engine.stft import Spectra, Stft
+from .._engine.threads import Threads
+from .._estimators.full_rank import FullRankMAPSeparator
+from .._estimators.geometry_prior import scene_prior
+from .._models.gaussian import Estimate
+from .._models.refine import N_BINS, LowBand
+from .._values.recording import Recording
 from ..datasets import mix, perturb_scene, random_scene, room_responses
 from ..datasets._simulate import excerpt
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._core.refine import N_BINS, N_FEATURES, SHARE_FEATURE, SHARE_SCALE
-from .._files import PathLike, replacing
-from .._refiner import FORMAT_KEY, FORMAT_VERSION
+from .._io.files import PathLike, replacing
+from .._io.refiner import FORMAT_KEY, FORMAT_VERSION
+from .._models.refine import N_BINS, N_FEATURES, SHARE_FEATURE, SHARE_SCALE
 
 _WIDTHS = (32, 48, 64, 96, 128)
 _DILATIONS = (1, 1, 2, 2, 4)

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._base import n_cores
-from .._checks import check_integer
-from .._core.refine import softmax
-from .._core.threads import Threads
-from .._core.types import Array
-from .._files import PathLike
-from .._progress import progress_bar
-from .._recording import Recording
+from .._basics.checks import check_integer
+from .._basics.progress import progress_bar
+from .._basics.types import Array
+from .._engine.jobs import n_cores
+from .._engine.threads import Threads
+from .._io.files import PathLike
+from .._models.refine import softmax
+from .._values.recording import Recording
 from ..datasets import load_speech
 from ._checkpoint import load_checkpoint, save_checkpoint
 from ._examples import SPEECH_RATE, Example, make_example

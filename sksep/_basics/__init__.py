@@ -1,0 +1,1 @@
+"""What every layer needs: types, limits, checks, extras and progress bars."""

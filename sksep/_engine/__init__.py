@@ -1,0 +1,1 @@
+"""The STFT, blocks and threads, which drive any model."""

@@ -1,0 +1,225 @@
+"""Duong's full-rank MAP model, with free variances or with Separake's dictionary."""
+
+import numbers
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._basics.checks import check_choice, check_integer, check_number, count_of, is_auto
+from .._basics.types import Array
+from .._engine.blocks import Model
+from .._engine.jobs import map_jobs, n_cores
+from .._engine.stft import Stft, check_stft
+from .._engine.threads import Threads
+from .._io.refiner import check_refiner, load_network
+from .._models import acoustics, wishart
+from .._models.calibration import direction_error
+from .._models.full_rank import Fit, FullRankModel
+from .._models.gaussian import fit_duong
+from .._models.joint import JointModel
+from .._values.prior import EchoPrior
+from .._values.recording import Recording, Setup, check_references
+from .._values.room import TYPICAL_ROOM
+from .base import draw_seed
+from .separator import Separator, check_n_sources
+from .source_atoms import check_dictionary, fit_dictionary, source_atoms
+
+# What "auto" and None mean, with a dictionary and with free variances.
+_GAMMA = {"joint": 0.15, "free": 50.0}
+_N_ITER = {"joint": 40, "free": 20}
+
+
+class FullRankMAPSeparator(Separator):
+    """Separate with a full-rank spatial covariance for each source, drawn to a prior.
+
+    By default the sources' variances come from a universal speech dictionary. Duong's own
+    algorithm is ``FullRankMAPSeparator(dictionary=None, gamma=50, n_fft=1024, n_iter=20)``.
+
+    Parameters
+    ----------
+    gamma : float or "auto", default="auto"
+        The weight of the prior. 0 is maximum likelihood. "auto" is 0.15 with a dictionary
+        and 50 without. ``gamma`` and ``m`` act only through ``gamma * (m + n_channels)``,
+        the prior's weight counted in frames.
+    m : float, "auto" or "learn", default="auto"
+        The prior's degrees of freedom, above ``n_channels - 1``. "auto" goes by the T60.
+        "learn" finds it from the true images in ``fit(X, y)``.
+    dictionary : "speech", Dictionary, DictionaryLearner or None, default="speech"
+        The model of the variances. A learner is trained on the true images in
+        ``fit(X, y)``. ``None`` leaves the variances free. A speaker's block of under 256
+        atoms is used together with the bundled ones, as alone it separates worse.
+    n_iter : int, optional
+        By default 40 with a dictionary and 20 without.
+    n_fft, hop_length : int, optional
+        In samples. By default about 128 ms, and half of that.
+    init : {"prior", "blind"}, default="prior"
+        "blind" starts from clusters of the frames and needs no prior. The order of the
+        sources is then arbitrary.
+    n_sources : int, optional
+        Needed only if the recording does not tell.
+    noise : bool, default=False
+        Add a diffuse background as one more, last, image.
+    refiner : "speech", path or None, default=None
+        A network that sharpens the variances. It needs the ``neural`` extra.
+    block_duration : float, optional
+        Longer recordings are separated in overlapping blocks of at most this many seconds.
+        By default 30, or less where that would take too much memory.
+    random_state : int, RandomState or None, default=0
+        Seeds the atoms that adapt to the recording.
+    n_jobs : int, optional
+        The most cores to use. ``None`` follows the BLAS thread limit.
+    verbose : bool, optional
+        Show a progress bar. By default, only for long work on a terminal.
+
+    Attributes
+    ----------
+    m_ : float or None
+        The m given or learned. With "auto", the one that all of ``X`` shares, if any.
+    dictionary_ : Dictionary or None
+
+    References
+    ----------
+    N. Q. K. Duong, E. Vincent and R. Gribonval, "An acoustically-motivated spatial prior for
+    under-determined reverberant source separation", ICASSP 2011.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sksep import FullRankMAPSeparator, RoomGeometryPrior
+    >>> from sksep.datasets import duong_scene, make_mixtures
+    >>> X, y = make_mixtures(duong_scene(t60=0.13), duration=3)
+    >>> pipe = make_pipeline(RoomGeometryPrior(), FullRankMAPSeparator())
+    >>> [images] = pipe.fit_transform(X)
+    >>> images.shape
+    (4, 48000, 2)
+    >>> pipe.score(X, y) > 5
+    True
+    """
+
+    def __init__(
+        self,
+        gamma: float | str = "auto",
+        m: float | str = "auto",
+        dictionary: Any = "speech",
+        n_iter: int | None = None,
+        n_fft: int | None = None,
+        hop_length: int | None = None,
+        init: str = "prior",
+        n_sources: int | None = None,
+        noise: bool = False,
+        refiner: Any = None,
+        *,
+        block_duration: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: int | None = None,
+    ) -> None:
+        self.gamma = gamma
+        self.m = m
+        self.dictionary = dictionary
+        self.n_iter = n_iter
+        self.n_fft = n_fft
+        self.hop_length = hop_length
+        self.init = init
+        self.n_sources = n_sources
+        self.noise = noise
+        self.refiner = refiner
+        self.block_duration = block_duration
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def _kind(self) -> str:
+        return "free" if self.dictionary is None else "joint"
+
+    @property
+    def _keeps_order(self) -> bool:
+        return self.init != "blind"
+
+    def _check(self, setup: Setup, stft: Stft) -> None:
+        if not is_auto(self.gamma):
+            check_number("gamma", self.gamma)
+        least = setup.n_channels - 1
+        is_word = isinstance(self.m, str) and self.m in ("auto", "learn")
+        if not (is_word or (isinstance(self.m, numbers.Real) and least < float(self.m) < np.inf)):
+            raise ValueError(
+                f"m must be 'auto', 'learn', or a number above n_channels - 1 = {least} "
+                f"for a recording of {setup.n_channels} channels, got {self.m!r}"
+            )
+        if self.n_iter is not None:
+            check_integer("n_iter", self.n_iter, 1)
+        check_choice("init", self.init, ["prior", "blind"])
+        check_choice("noise", self.noise, [False, True])
+        check_n_sources(self.n_sources, setup, "init='blind'" if self.init == "blind" else None)
+        check_dictionary(self.dictionary, setup, allow_none=True)
+        if self.refiner is not None:
+            load_network(check_refiner(self.refiner, stft), n_cores(self.n_jobs))
+
+    def _learn(self, X: list[Recording], y: Any) -> None:
+        self.m_: float | None
+        if self.m == "learn":
+            self.m_ = self._learn_m(X, y)
+        else:
+            used = {self._m(recording._setup) for recording in X}
+            self.m_ = used.pop() if len(used) == 1 else None
+        self.dictionary_ = fit_dictionary(self.dictionary, X, y, self.n_jobs)
+
+    def _learn_m(self, X: list[Recording], y: Any) -> float:
+        counts = sorted({recording.n_channels for recording in X})
+        if len(counts) > 1:
+            raise ValueError(f"m='learn' needs one channel count in X, got {counts}")
+        pairs = list(zip(X, check_references(X, y, "m='learn'"), strict=True))
+        found = np.concatenate(map_jobs(self._mismatches, pairs, self.n_jobs, self.verbose))
+        if not found.size:
+            raise ValueError("the images in y are all silent, so m cannot be learned")
+        return wishart.likeliest_degrees(found.mean(), counts[0])
+
+    def _mismatches(self, pair: tuple[Recording, Array], threads: Threads) -> list[float]:
+        recording, images = pair
+        stft = check_stft(recording.sample_rate, self.n_fft, self.hop_length)
+        prior = self._required_prior(recording._setup)
+        if len(images) not in (prior.n_sources, prior.n_sources + self.noise):
+            found = count_of(len(images), "image")
+            raise ValueError(f"y has {found} for a recording with {prior.n_sources} sources")
+        expected = prior._covariances(stft)
+        mismatches = []
+        for j in np.flatnonzero(images[: prior.n_sources].any(axis=(1, 2))):
+            own = np.ascontiguousarray(expected[:, j : j + 1])
+            fitted = wishart.image_covariances(stft.analyze(images[j], threads), own, threads)
+            mismatches.append(wishart.mismatch(fitted, own))
+        return mismatches
+
+    def _m(self, setup: Setup) -> float:
+        if self.m == "auto":
+            return acoustics.degrees_of_freedom((setup.prior or TYPICAL_ROOM).t60, setup.n_channels)
+        return float(self.m_ or 0) if self.m == "learn" else float(self.m)
+
+    def _kappa(self, setup: Setup) -> float:
+        """Give the prior's weight in frames, ``γ (m + I)``. Past 1e30, R is M to the bit."""
+        # A blind start is too poor a guess for Duong's heavy weight.
+        auto = _GAMMA[self._kind if self._keeps_order else "joint"]
+        gamma = auto if is_auto(self.gamma) else float(self.gamma)
+        return min(gamma * (self._m(setup) + setup.n_channels), 1e30)
+
+    def _model(self, setup: Setup, stft: Stft) -> Model:
+        n_sources, n_iter = self._n_sources(setup), self.n_iter or _N_ITER[self._kind]
+        fit: Fit = partial(fit_duong, n_iter=n_iter)
+        if self.dictionary_ is not None:
+            bands, atoms = source_atoms(self.dictionary_, setup, n_sources, stft, widen=True)
+            seed = draw_seed(self.random_state)
+            fit = JointModel(bands, atoms, stft.bin_width, n_iter, seed).fit
+        prior = self._required_prior(setup) if self._keeps_order else None
+        background = None
+        if self.noise:
+            background = setup.prior._coherence(stft) if setup.prior else np.eye(setup.n_channels)
+        network = None
+        if self.refiner is not None:
+            network = partial(load_network, check_refiner(self.refiner, stft))
+        kappa, mode, calibrated = self._kappa(setup), None, False
+        if isinstance(prior, EchoPrior) and self._kind == "joint":
+            mode, calibrated = prior._blurred(stft, direction_error(kappa)), True
+        elif prior is not None:
+            mode = prior._covariances(stft)
+        return FullRankModel(fit, stft, n_sources, kappa, mode, calibrated, background, network)

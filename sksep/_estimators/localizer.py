@@ -1,0 +1,191 @@
+"""Finding the sources of a recording whose scene has only microphones."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.fft
+
+from .._basics.checks import check_integer, check_number, count_of, is_auto
+from .._basics.limits import MAX_LENGTH, MAX_SOURCES
+from .._basics.progress import progress_bar
+from .._basics.types import Array
+from .._engine.blocks import cut_spans
+from .._engine.jobs import map_jobs, n_cores
+from .._engine.stft import Stft
+from .._engine.threads import Threads, even_slices
+from .._models import geometry
+from .._models.array_shape import ArrayShape
+from .._models.localization import WINDOW_SECONDS, DirectionModel, Onsets, Search
+from .._values.localization import Localization
+from .._values.recording import Recording, Setup, check_recordings
+from .._values.room import TYPICAL_ROOM
+from .._values.scene import Scene
+from .base import RecordingTransformer
+
+_MOST_COUNTED = 8
+_CHUNK_SECONDS = 15
+_LEAST_SPREAD = 1e-3
+_AMBIGUITY = {
+    1: "A line of microphones hears only the angle from its axis. It cannot tell front from "
+    "back, nor height, so the sources are put level with it and on one side.",
+    2: "A plane of microphones cannot tell its two sides apart, so the sources are put on one: "
+    "above it, if it is level.",
+    3: None,
+}
+
+
+class SourceLocalizer(RecordingTransformer):
+    """Find the directions of the sources, given only the positions of the microphones.
+
+    There may be more sources than microphones. A line cannot tell front from back, nor
+    height: its sources are put level with it, on its +y side (+x, for a line along y). A
+    plane cannot tell its sides apart: they are put above it. Where the room leaves space only
+    on the other side, they go there. The ambiguity does not harm a separation without echoes.
+
+    Locate once, before a search, and score with ``make_scorer(permute=True)``.
+
+    Parameters
+    ----------
+    n_sources : int or "auto"
+        "auto" counts them, up to 8. Asking for more than are audible gives a warning.
+    distance : float, default=1
+        About how far the sources are from the centre of the array, in metres. A source is
+        brought nearer if that is needed to keep it in the room.
+    n_jobs : int, optional
+        The most cores to use. ``None`` follows the BLAS thread limit.
+    verbose : bool, optional
+        Show a progress bar. By default, only for long work on a terminal.
+
+    Examples
+    --------
+    >>> from sksep import Scene, SourceLocalizer
+    >>> from sksep.datasets import duong_scene, make_mixtures
+    >>> [recording], _ = make_mixtures(duong_scene(t60=0.13), duration=5)
+    >>> unplaced = recording.replace(scene=Scene(recording.scene.microphones))
+    >>> [located] = SourceLocalizer(4).transform([unplaced])
+    >>> located.scene.azimuth.round(-1)
+    array([ 20.,  80., 120., 150.])
+    """
+
+    _stateless = True
+
+    def __init__(
+        self,
+        n_sources: int | str,
+        distance: float = 1,
+        *,
+        n_jobs: int | None = None,
+        verbose: int | None = None,
+    ) -> None:
+        self.n_sources = n_sources
+        self.distance = distance
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: list[Recording], y: Any = None) -> Self:
+        """Check the parameters. Nothing is learned."""
+        n_cores(self.n_jobs)
+        for recording in check_recordings(X):
+            self._checked_scene(recording._setup)
+        return self
+
+    def transform(self, X: list[Recording]) -> list[Recording]:
+        """Give the recordings with their sources filled in, by rising azimuth.
+
+        Any earlier sources, names, speakers and prior are dropped: their order no longer holds.
+        """
+        X = check_recordings(X)
+        found = map_jobs(self._in_memory, X, self.n_jobs, self.verbose)
+        return [r._with(with_sources(r._setup, one)) for r, one in zip(X, found, strict=True)]
+
+    def localize(self, recording: Recording) -> Localization:
+        """Locate the sources of one recording, and keep the map."""
+        [found] = map_jobs(self._in_memory, check_recordings([recording]), self.n_jobs, False)
+        return found
+
+    def _in_memory(self, recording: Recording, threads: Threads) -> Localization:
+        return self._locate(recording._setup, [recording.audio], recording.n_times, threads)
+
+    def _checked_scene(self, setup: Setup) -> Scene:
+        if not is_auto(self.n_sources):
+            check_integer("n_sources, unless 'auto',", self.n_sources, 1, MAX_SOURCES)
+        if check_number("distance", self.distance, positive=True) > MAX_LENGTH / 4:
+            raise ValueError(f"distance is in metres, got {self.distance:g}")
+        if setup.scene is None:
+            raise ValueError(
+                "SourceLocalizer needs the microphones' positions: pass "
+                "Recording(..., scene=Scene(microphones))"
+            )
+        if np.ptp(setup.scene.microphones, axis=0).max() < _LEAST_SPREAD:
+            raise ValueError("SourceLocalizer needs at least 2 microphones in different places")
+        return setup.scene
+
+    def _locate(
+        self, setup: Setup, chunks: Iterable[Array], n_times: int, threads: Threads
+    ) -> Localization:
+        scene, rate = self._checked_scene(setup), setup.sample_rate
+        speed = (scene.room or TYPICAL_ROOM).speed_of_sound
+        # A window must be long beside the time that sound takes to cross the array.
+        crossing = geometry.distances(scene.microphones, scene.microphones).max() / speed
+        hop = scipy.fft.next_fast_len(round(max(WINDOW_SECONDS, 8 * crossing) * rate / 2), True)
+        runs = even_slices(n_times, round(n_times / rate / _CHUNK_SECONDS))
+        pieces = cut_spans(chunks, [(run.start, run.stop) for run in runs])
+        verbose = self.verbose if len(runs) > 1 else False
+        with progress_bar(len(runs), "block", verbose, pieces) as bar:
+            onsets = Onsets.find(bar, Stft.at(rate, 2 * hop), threads)
+        if not onsets.phases.any():
+            raise ValueError(
+                "there is nothing to locate: the recording is silent, too short, or has no "
+                "sound that begins in it"
+            )
+
+        live = onsets.phases.any(axis=(0, 2))
+        if np.ptp(scene.microphones[live], axis=0).max() < _LEAST_SPREAD:
+            raise ValueError(
+                f"channel {live.argmin() + 1} is silent, which leaves too few to locate"
+            )
+        onsets = replace(onsets, phases=onsets.phases[:, live])
+        model = DirectionModel(onsets, scene.microphones[live], self.distance, speed)
+        search = Search(model, threads)
+        found = (
+            search.count(_MOST_COUNTED)
+            if is_auto(self.n_sources)
+            else search.find(int(self.n_sources))
+        )
+        if found.n_audible < len(found.vectors):
+            warnings.warn(
+                f"asked for {count_of(len(found.vectors), 'source')}, but fewer seem audible: "
+                "some directions may be echoes. Lower n_sources, or use 'auto'",
+                UserWarning,
+                stacklevel=2,
+            )
+        sources = _positions(scene, model.shape, found.vectors, self.distance)
+        order = np.argsort(geometry.directions(sources - scene.center)[0], kind="stable")
+        grid, votes = search.profile()
+        return Localization(
+            Scene(scene.microphones, sources[order], scene.room),
+            found.shares[order],
+            *geometry.directions(grid),
+            votes,
+            _AMBIGUITY[model.shape.rank],
+        )
+
+
+def with_sources(setup: Setup, found: Localization) -> Setup:
+    """Give a setup with located sources, and nothing that followed an earlier order."""
+    return replace(setup, scene=found.scene, speakers=None, prior=None)
+
+
+def _positions(scene: Scene, shape: ArrayShape, vectors: Array, distance: float) -> Array:
+    """Put each source at ``distance``, on the side of the array that has room for them."""
+    sides = [scene.center + distance * side for side in (vectors, shape.mirrored(vectors))]
+    if scene.room is not None:
+        usual, other = sides = [scene.room.pull_inside(side, scene.center) for side in sides]
+        reach = [np.linalg.norm(side - scene.center, axis=1).sum() for side in (usual, other)]
+        sides = [other] if reach[0] < 0.6 * reach[1] else [usual]
+    # A source that falls on a microphone steps toward the centre.
+    touching = geometry.distances(sides[0], scene.microphones).min(axis=1, keepdims=True) < 2e-3
+    return sides[0] + touching * 0.05 * (scene.center - sides[0])

@@ -1,0 +1,80 @@
+"""The ``dictionary`` parameter, which two separators share: checking, fitting and using it."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from .._basics.types import Array
+from .._engine.stft import Stft
+from .._models.bands import Bands
+from .._models.joint import BROAD_DICTIONARY
+from .._values.dictionary import Dictionary
+from .._values.recording import Recording, Setup, check_references
+from .dictionary_learner import DictionaryLearner
+
+
+def check_dictionary(dictionary: Any, setup: Setup, *, allow_none: bool) -> None:
+    """Check the parameter, and that a given dictionary has each speaker that is named."""
+    if isinstance(dictionary, Dictionary):
+        for name in () if dictionary.is_universal else filter(None, setup.speakers or ()):
+            dictionary[name]
+    elif not (
+        isinstance(dictionary, DictionaryLearner)
+        or (isinstance(dictionary, str) and dictionary == "speech")
+        or (dictionary is None and allow_none)
+    ):
+        raise ValueError(
+            f"dictionary must be 'speech', {'None, ' * allow_none}a Dictionary or a "
+            f"DictionaryLearner, got {dictionary!r}. Dictionary.load(path) reads a file"
+        )
+
+
+def fit_dictionary(dictionary: Any, X: list[Recording], y: Any, n_jobs: Any) -> Dictionary | None:
+    """Give the dictionary that the parameter stands for, learning it from ``y`` if need be."""
+    if not isinstance(dictionary, DictionaryLearner):
+        return Dictionary.speech() if isinstance(dictionary, str) else dictionary
+    solos = []
+    for recording, images in zip(X, check_references(X, y, "a DictionaryLearner"), strict=True):
+        names = recording.speakers or [None] * len(images)
+        for j, (name, image) in enumerate(zip(names, images, strict=False)):
+            if image.any():
+                speakers = (name or f"unnamed source {j + 1}",)
+                solo = Setup(recording.sample_rate, recording.n_channels, speakers=speakers)
+                solos.append(Recording._of(audio=image, _setup=solo))
+    if not solos:
+        raise ValueError("the images in y are all silent, so there is nothing to learn from")
+    learner = clone(dictionary)
+    if learner.n_jobs is None:
+        learner.set_params(n_jobs=n_jobs)
+    return learner.fit(solos).dictionary_
+
+
+def source_atoms(
+    dictionary: Dictionary, setup: Setup, n_sources: int, stft: Stft, *, widen: bool = False
+) -> tuple[Bands, list[Array]]:
+    """Give the bands of an STFT, and on them each source's own block or else all the atoms.
+
+    With ``widen``, the atoms of speakers gain the bundled ones if they are few.
+    """
+    names = [name if name in dictionary else None for name in setup.speakers or [None] * n_sources]
+    blocks = {name: _on_bands(dictionary, name, stft) for name in set(names)}
+    if widen and not dictionary.is_universal:
+        blocks = {name: _widened(block, stft) for name, block in blocks.items()}
+    return Bands.proportional(stft.n_bins), [blocks[name] for name in names]
+
+
+def _widened(block: Array, stft: Stft) -> Array:
+    """Add the bundled atoms. In the joint model, 20 atoms alone score 3 dB below them."""
+    if block.shape[1] >= BROAD_DICTIONARY:
+        return block
+    speech = _on_bands(Dictionary.speech(), None, stft)
+    own = block[: len(speech)]
+    return np.hstack([np.pad(own, ((0, len(speech) - len(own)), (0, 0))), speech])
+
+
+@lru_cache(maxsize=64)
+def _on_bands(dictionary: Dictionary, speaker: str | None, stft: Stft) -> Array:
+    atoms = dictionary.atoms if speaker is None else dictionary[speaker]
+    return Bands.proportional(stft.n_bins).resample(atoms, dictionary.frequencies, stft.bin_width)

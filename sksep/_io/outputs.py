@@ -1,0 +1,55 @@
+"""Naming output files, and making sure that writing them destroys nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from .files import PathLike
+
+_UNSAFE = re.compile(
+    r'[\x00-\x1f\x7f<>:"/\\|?*%]|^[. ]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
+)
+_LONGEST_NAME = 240
+
+
+def source_paths(folder: Path, names: Sequence[str]) -> list[Path]:
+    """Give ``folder/<name>.wav`` for each name.
+
+    What some file system would take for a folder, a device or a hidden file is written as
+    in a URL, so ``../x`` becomes ``%2E.%2Fx.wav``.
+    """
+    seen: dict[str, str] = {}
+    paths = []
+    for name in names:
+        stem = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
+        if len(stem.encode()) > _LONGEST_NAME:
+            raise ValueError(f"the name {name[:30]!r}... is too long for a file")
+        twin = seen.setdefault(folded(stem), name)
+        if twin != name:
+            raise ValueError(f"the names {twin!r} and {name!r} are one file on some systems")
+        paths.append(folder / f"{stem}.wav")
+    return paths
+
+
+def folded(name: str) -> str:
+    """Give a name as a file system that ignores case sees it."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[PathLike], overwrite: bool) -> None:
+    """Refuse to replace an input at all, or an earlier output unless asked to."""
+    read = [Path(path) for path in inputs if Path(path).exists()]
+    for output in outputs:
+        if not output.exists():
+            continue
+        if any(output.samefile(path) for path in read):
+            raise FileExistsError(
+                f"{output} is an input, and is never overwritten: write elsewhere"
+            )
+        if output.is_dir():
+            raise IsADirectoryError(f"{output} is a folder, where a file is to be written")
+        if not overwrite:
+            raise FileExistsError(
+                f"{output} exists: pass --force (in Python, overwrite=True) to replace it"
+            )

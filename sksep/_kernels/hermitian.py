@@ -1,0 +1,119 @@
+"""Hermitian matrices as real planes, and their algebra on lanes.
+
+A Hermitian C is *packed* as the real matrix ``H = Re C + Im C``. The real part is the
+symmetric half of H and the imaginary part the antisymmetric half, so nothing is lost.
+Sums, traces and diagonals carry over, and ``tr(C D)`` is ``(H_C * H_D).sum()``.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._basics.types import Array
+from .lanes import frexp, inline, maximum, size, splat
+
+_SMALLEST_PIVOT = 1e-30
+
+
+def pack(matrices: Array) -> Array:
+    """Turn complex Hermitian ``(..., n, n)`` into real planes of the same shape."""
+    return np.add(matrices.real, matrices.imag, dtype=np.float64, order="C")
+
+
+def unpack(packed: Array) -> Array:
+    """Undo :func:`pack`."""
+    transposed = packed.swapaxes(-1, -2)
+    return (packed + transposed) / 2 + 0.5j * (packed - transposed)
+
+
+def packed_outer(vectors: Array) -> Array:
+    """Give ``v vᴴ``, packed ``(..., n, n)``, for complex vectors ``(..., n)``."""
+    real, imaginary = np.ascontiguousarray([vectors.real, vectors.imag], dtype=np.float64)
+    left = np.stack([real + imaginary, imaginary - real], axis=-1)
+    return left @ np.stack([real, imaginary], axis=-2)
+
+
+def principal(matrices: Array) -> Array:
+    """Give the ``v``, ``(..., n)``, whose ``v vᴴ`` is nearest to each complex matrix."""
+    values, vectors = np.linalg.eigh(matrices)
+    return vectors[..., -1] * np.sqrt(np.maximum(values[..., -1:], 0))
+
+
+@inline
+def invert(m: Any, work: Any, counted: Any, mantissa: Any, exponent: Any) -> tuple[Any, Any]:
+    """Invert a positive definite matrix in place, by sweeping each pivot in turn.
+
+    The running product ``mantissa * 2**exponent`` is multiplied by the determinant in the
+    lanes where ``counted`` is 1, and returned. That keeps logarithms out of the loop.
+    """
+    n = size(m)
+    for k in range(n):
+        pivot = maximum(m[k, k], _SMALLEST_PIVOT)
+        mantissa, carry = frexp(mantissa * (counted * pivot + (1.0 - counted)))
+        exponent += carry
+        scale = 1.0 / pivot
+        for i in range(n):
+            work[i, 0] = 0.5 * (m[i, k] + m[k, i])
+            work[i, 1] = 0.5 * (m[i, k] - m[k, i])
+        for i in range(n):
+            plus = (work[i, 0] + work[i, 1]) * scale
+            minus = (work[i, 0] - work[i, 1]) * scale
+            for j in range(n):
+                m[i, j] = m[i, j] - plus * work[j, 0] + minus * work[j, 1]
+            m[i, k] = plus
+        for i in range(n):
+            m[k, i] = (work[i, 0] - work[i, 1]) * scale
+        m[k, k] = 0.0 - scale
+    for i in range(n):
+        for j in range(n):
+            m[i, j] = 0.0 - m[i, j]
+    return mantissa, exponent
+
+
+@inline
+def apply(m: Any, x: Any, out: Any) -> None:
+    """Set ``out = M x``."""
+    n = size(x)
+    for i in range(n):
+        a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+        for k in range(n):
+            a += m[i, k] * x[k, 0]
+            b += m[i, k] * x[k, 1]
+            c += m[k, i] * x[k, 0]
+            d += m[k, i] * x[k, 1]
+        out[i, 0] = 0.5 * ((a + c) - (b - d))
+        out[i, 1] = 0.5 * ((b + d) + (a - c))
+
+
+@inline
+def sandwich(bread: Any, filling: Any, work: Any, out: Any) -> None:
+    """Set ``out = B F B``."""
+    n = size(out)
+    for i in range(n):
+        for k in range(n):
+            plus, minus = splat(0.0), splat(0.0)
+            for j in range(n):
+                real, imaginary = bread[i, j] + bread[j, i], bread[i, j] - bread[j, i]
+                plus = plus + real * filling[j, k] + imaginary * filling[k, j]
+                minus = minus + real * filling[k, j] - imaginary * filling[j, k]
+            work[k, 0] = 0.25 * (plus + minus)
+            work[k, 1] = 0.25 * (plus - minus)
+        for k in range(n):
+            first, second = splat(0.0), splat(0.0)
+            for j in range(n):
+                first += work[j, 0] * bread[j, k]
+                second += work[j, 1] * bread[k, j]
+            out[i, k] = first + second
+
+
+@inline
+def trace_of_product(first: Any, second: Any) -> Any:
+    """Give ``tr(first @ second)``. ``first`` may be an array that all lanes share."""
+    n = size(second)
+    result = splat(0.0)
+    for i in range(n):
+        row = first[i, 0] * second[i, 0]
+        for k in range(1, n):
+            row += first[i, k] * second[i, k]
+        result += row
+    return result

@@ -1,0 +1,122 @@
+"""Sharpening the variances with a network: its inputs, which training shares, and its use.
+
+No input depends on the array, so one network serves them all. It sees the lowest ``N_BINS``
+bins of a window of about 128 ms, which is up to 3 kHz, where speech has its energy.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from .._basics.types import Array
+from .._engine.stft import Spectra
+from .._engine.threads import Threads, even_slices
+from .._kernels import hermitian
+from .._kernels.passes import VARIANCE_FLOOR
+from .gaussian import Estimate, wiener_filter
+
+Network: TypeAlias = Callable[[Array], Array]
+"""Maps features, ``(n_sources, N_FEATURES, N_BINS, n_frames)``, to the logarithm of each
+source's share of the variance up to a constant, ``(n_sources, N_BINS, n_frames)``."""
+
+N_BINS = 384
+N_FEATURES = 10
+SHARE_FEATURE, SHARE_SCALE = 0, 4.0
+"""The feature that holds the logarithm of the present share, and what it is divided by."""
+# A mean of the network's logits and the model's own beats either, and the model deserves more
+# weight where it has more channels than sources.
+_TRUST, _TRUST_WITH_SPARE_CHANNELS = 0.8, 0.5
+_TINY = np.float32(1e-12)
+
+
+@dataclass(frozen=True)
+class LowBand:
+    """The bins that the network sees, with each R scaled to a trace of ``n_channels``."""
+
+    spectra: Spectra
+    estimate: Estimate
+
+    @classmethod
+    def of(cls, spectra: Spectra, estimate: Estimate) -> "LowBand":
+        assert estimate.prior is not None
+        low = Estimate(
+            estimate.variances[:, :N_BINS],
+            estimate.covariances[:N_BINS],
+            estimate.loss,
+            estimate.prior[:N_BINS],
+        )
+        return cls(replace(spectra, values=spectra.values[:N_BINS]), low.normalized())
+
+    def features(self, threads: Threads) -> Array:
+        """Give the network's input, over the padded frames."""
+        estimate, power = self.estimate, self.spectra.power
+        images = wiener_filter(self.spectra, estimate, threads)
+        out = np.empty((len(images), N_FEATURES, *power.shape), np.float32)
+        level = power.sum() / np.float32(N_BINS * self.spectra.n_frames) + _TINY
+
+        def fill(bins: slice) -> None:
+            assert estimate.prior is not None
+            x, variances = self.spectra.values[bins], estimate.variances[:, bins]
+            energy = power[bins] * np.float32(x.shape[1]) + _TINY
+            total = variances.sum(axis=0)
+            own = out[:, :, bins]
+            own[:, SHARE_FEATURE] = np.log(variances / total + np.float32(1e-4)) / SHARE_SCALE
+            own[:, 1] = np.log(_dot(images[:, bins], images[:, bins]) / energy + 1e-4) / 4
+            own[:, 2] = np.clip(_dot(images[:, bins], x) / energy, -1, 2) * 2
+            own[:, 3] = np.log(power[bins] / level + 1e-6) / 4 + 1
+            own[:, 4] = np.log((power[bins] + 1e-6 * level) / (total + 1e-6 * level)) / 2
+            own[:, 5] = np.log2(np.arange(bins.start, bins.stop) + 8)[:, None] / 2 - 3
+            for k, covariances in (6, estimate.covariances), (8, estimate.prior):
+                likelihood = _direction_likelihood(x, covariances[bins])
+                own[:, k] = np.clip(likelihood / x.shape[1], -4, 4) * 1.5
+                own[:, k + 1] = softmax(likelihood) * 2
+
+        threads.map(fill, even_slices(N_BINS, 8))
+        return out
+
+
+def softmax(logits: Array) -> Array:
+    """Turn logarithms into shares that sum to one over the first axis."""
+    shares = np.exp(np.maximum(logits - logits.max(axis=0), -30))
+    return shares / shares.sum(axis=0)
+
+
+def _dot(first: Array, second: Array) -> Array:
+    """Give ``Re(aᴴ b)`` over the channel axis of complex64 ``(..., n_channels, n_frames)``."""
+    products = np.einsum("...in,...in->...n", first.view(np.float32), second.view(np.float32))
+    return products[..., ::2] + products[..., 1::2]
+
+
+def _direction_likelihood(x: Array, covariances: Array) -> Array:
+    """Give how much likelier the direction of x is under each R_j than under their mean.
+
+    The density of a direction is ``1 / (det R · (xᴴ R⁻¹ x)^I)``. Gives its logarithm,
+    ``(n_sources, n_bins, n_frames)``.
+    """
+    n_channels = x.shape[1]
+    every = np.concatenate([covariances, covariances.mean(axis=1, keepdims=True)], axis=1)
+    roots = np.linalg.cholesky(hermitian.unpack(every) + 1e-7 * np.eye(n_channels))
+    log_det = 2 * np.log(np.einsum("fjii->fji", roots).real).sum(axis=2, keepdims=True)
+    whitening = np.linalg.inv(roots).astype(np.complex64).reshape(len(x), -1, n_channels)
+    white = (whitening @ x).reshape(*every.shape[:3], -1)
+    density = -n_channels * np.log(_dot(white, white) + _TINY) - log_det.astype(np.float32)
+    return (density[:, :-1] - density[:, -1:]).swapaxes(0, 1)
+
+
+def refine(network: Network, spectra: Spectra, estimate: Estimate, threads: Threads) -> Estimate:
+    """Deal the low band's variance out among the sources anew, in place.
+
+    One round is all that pays: R fitted again to the new variances, or even to the true
+    ones, adds only 0.1 to 0.2 dB.
+    """
+    band = LowBand.of(spectra, estimate)
+    features = band.features(threads)
+    n_sources, n_channels = estimate.covariances.shape[1:3]
+    trust = _TRUST_WITH_SPARE_CHANNELS if n_channels > n_sources else _TRUST
+    before = SHARE_SCALE * features[:, SHARE_FEATURE]
+    shares = softmax(before + trust * (network(features) - before))
+    estimate.variances[:, :N_BINS] = shares * band.estimate.variances.sum(axis=0) + VARIANCE_FLOOR
+    estimate.covariances[:N_BINS] = band.estimate.covariances
+    return estimate

@@ -1,0 +1,111 @@
+"""Variances from a dictionary, ``v_j = D_j Z_j``."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._basics.types import Array
+from .._engine.stft import Spectra
+from .._engine.threads import Threads
+from .._kernels.passes import VARIANCE_FLOOR
+from .._kernels.updates import Rule, update_source
+from .bands import Bands
+from .learning import even_activations
+
+_ADAPTIVE_SHARE = 0.3
+
+
+@dataclass
+class _Source:
+    """One source's factors, and its rows of the model's variances and statistics."""
+
+    atoms: Array
+    activations: Array
+    variances: Array
+    statistics: Array
+    sums: Array
+    work: Array
+
+
+class SourceModel:
+    """The variances of all sources on some bands, with the statistics that update them.
+
+    Parameters
+    ----------
+    atoms
+        For each source, ``(n_covered, n_atoms)`` from :meth:`Bands.resample`. The bands
+        above ``n_covered`` have free variances.
+    adaptive
+        ``(n_bands, n)`` noise around 1. Each source gains n atoms that are learned from the
+        recording, and start as its mean spectrum times this.
+    n_spare
+        The number of last sources with no atoms. Their variances start at 1, and are the
+        caller's to update.
+    """
+
+    def __init__(
+        self,
+        spectra: Spectra,
+        bands: Bands,
+        atoms: list[Array],
+        adaptive: Array | None = None,
+        *,
+        n_spare: int = 0,
+    ) -> None:
+        self.bands, self.counted = bands, spectra.counted
+        power = bands.mean(spectra.power) + np.float32(VARIANCE_FLOOR)
+        n_sources = len(atoms) + n_spare
+        self.variances = np.tile(power / np.float32(len(atoms)), (n_sources, 1, 1))
+        self.statistics = np.empty((n_sources, len(power), 2, power.shape[1]), np.float32)
+        self.variances[len(atoms) :] = 1
+
+        self.n_adaptive = 0 if adaptive is None else adaptive.shape[1]
+        self.sources = []
+        for own, variances, statistics in zip(atoms, self.variances, self.statistics, strict=False):
+            widths = bands.widths[: len(own), None].astype(np.float32)
+            frame_power = (variances[: len(own)] * widths).sum(axis=0)
+            blocks = [(own, frame_power)]
+            if adaptive is not None:
+                learned = (power.mean(axis=1)[:, None] * adaptive)[: len(own)].astype(np.float32)
+                blocks.append(
+                    (learned / (learned * widths).sum(axis=0), _ADAPTIVE_SHARE * frame_power)
+                )
+            d = np.hstack([block for block, _ in blocks])
+            z = np.vstack([even_activations(block * widths, level) for block, level in blocks])
+            variances[: len(d)] = d @ z + np.float32(VARIANCE_FLOOR)
+            sums = np.empty((len(z), 2, z.shape[1]), np.float32)
+            work = np.zeros((2, spectra.n_frames + 2), np.float32)
+            self.sources.append(_Source(d, z, variances, statistics, sums, work))
+
+    def update(self, rule: Rule, threads: Threads) -> None:
+        """Take one step from the statistics of the last pass, and refresh the variances."""
+
+        def step(source: _Source) -> None:
+            update_source(
+                source.atoms,
+                source.activations,
+                self.n_adaptive,
+                source.statistics,
+                source.variances,
+                self.bands.edges,
+                self.counted,
+                *rule,
+                source.sums,
+                source.work,
+            )
+
+        threads.map(step, self.sources)
+
+    def adaptive_share(self, first_band: int) -> float:
+        """Give the share of the variance, from one band up, that the adaptive atoms supply."""
+        learned = every = 1e-30
+        for source in self.sources:
+            widths = self.bands.widths[first_band : len(source.atoms)]
+            masses = (widths @ source.atoms[first_band:]) * (source.activations @ self.counted)
+            learned += masses[len(masses) - self.n_adaptive :].sum()
+            every += masses.sum()
+        return float(learned / every)
+
+    def total_activation(self) -> float:
+        """Give the L1 norm of the activations."""
+        return sum(float((s.activations @ self.counted).sum(dtype=float)) for s in self.sources)

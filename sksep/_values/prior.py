@@ -1,0 +1,335 @@
+"""What is known of the acoustics before a recording is heard."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.interpolate import make_interp_spline
+
+from .._basics.checks import (
+    check_audio,
+    check_number,
+    check_numbers,
+    check_positions,
+    check_sample_rate,
+    count_of,
+)
+from .._basics.limits import MAX_CHANNELS, MAX_ECHOES, MAX_SOURCES, MAX_T60
+from .._basics.types import Array
+from .._engine.stft import Stft, check_stft
+from .._kernels import hermitian
+from .._models import acoustics, geometry
+from .room import TYPICAL_ROOM
+from .value import Value
+
+if TYPE_CHECKING:
+    from .recording import Recording
+
+_DIFFUSE_SHARE = 0.1
+
+
+class Prior(Value):
+    """How each source is expected to sound at the microphones.
+
+    :class:`RoomGeometryPrior` makes one from a scene. To make one from measurements, use
+    :meth:`from_echoes`, :meth:`from_responses` or :meth:`from_recordings`, and pass it to
+    ``Recording(..., prior=prior)``. A separator evaluates it at its own frequencies.
+
+    Attributes
+    ----------
+    n_sources, n_channels : int
+    t60 : float
+        The reverberation time that ``m="auto"`` goes by; 0.3 s where it is not known.
+    delays, gains : ndarray of shape (n_sources, n_channels, 1 + n_echoes)
+        In a prior of echoes: each path's delay in seconds and its amplitude, the direct
+        path first.
+    diffuse_power : ndarray of shape (n_sources,)
+        In a prior of echoes: the power of the reverberation that the paths leave out.
+
+    Examples
+    --------
+    >>> from sksep import Prior
+    >>> prior = Prior.from_echoes(delays=[[[0.0030, 0.009], [0.0031, 0.008]]], gains=[1, 0.4])
+    >>> prior
+    Prior(1 source, 2 channels, n_echoes=1)
+    >>> prior.covariances(16000, n_fft=1024).shape
+    (1, 513, 2, 2)
+    """
+
+    n_sources: int
+    n_channels: int
+    t60: float = TYPICAL_ROOM.t60
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError(
+            "make a prior with RoomGeometryPrior, or with Prior.from_echoes, "
+            "Prior.from_responses or Prior.from_recordings"
+        )
+
+    @staticmethod
+    def from_echoes(
+        delays: ArrayLike,
+        gains: ArrayLike,
+        *,
+        microphones: ArrayLike | None = None,
+        diffuse_power: ArrayLike | None = None,
+        t60: float = TYPICAL_ROOM.t60,
+        speed_of_sound: float = acoustics.SPEED_OF_SOUND,
+    ) -> "EchoPrior":
+        """Describe each source by its direct path and early echoes.
+
+        Parameters
+        ----------
+        delays : array-like of shape (n_sources, n_channels, n_paths)
+            In seconds, the direct path first. Only their differences within a source matter.
+        gains : array-like
+            The amplitude of each path at the microphone, in a shape that broadcasts to that
+            of ``delays``. Pad a shorter list of paths with gains of 0.
+        microphones : array-like of shape (n_channels, 3), optional
+            Their positions give the coherence of the reverberation. Without them it is taken
+            as uncorrelated between microphones.
+        diffuse_power : float or array-like of shape (n_sources,), optional
+            The power of what the paths leave out, in the units of ``gains ** 2``. By default,
+            a tenth of the paths' own.
+        t60 : float, default=0.3
+            In seconds.
+        speed_of_sound : float, default=343
+            In metres a second.
+        """
+        delays, gains = check_numbers("delays", delays), check_numbers("gains", gains)
+        if delays.ndim != 3 or not delays.size:
+            raise ValueError(
+                f"delays must have shape (n_sources, n_channels, n_paths), got {delays.shape}"
+            )
+        n_sources, n_channels, n_paths = delays.shape
+        _check_counts(n_sources, n_channels)
+        if n_paths - 1 > MAX_ECHOES:
+            raise ValueError(f"there are {n_paths - 1} echoes, and the limit is {MAX_ECHOES}")
+        if abs(delays).max() > MAX_T60:
+            raise ValueError(f"delays are in seconds, not samples: got {abs(delays).max():g}")
+        gains = _broadcast("gains", gains, delays.shape)
+        power = (gains**2).sum(axis=2).mean(axis=1)
+        for j in np.flatnonzero(power == 0):
+            raise ValueError(f"the gains of source {j + 1} are all zero")
+        diffuse = _DIFFUSE_SHARE * power if diffuse_power is None else diffuse_power
+        diffuse = _broadcast("diffuse_power", check_numbers("diffuse_power", diffuse), power.shape)
+        check_number("diffuse_power", diffuse.min())
+        spacing = None
+        if microphones is not None:
+            microphones = check_positions("microphones", microphones, MAX_CHANNELS)
+            if len(microphones) != n_channels:
+                raise ValueError(
+                    f"the delays are for {count_of(n_channels, 'channel')}, "
+                    f"but there are {count_of(len(microphones), 'microphone')}"
+                )
+            speed = check_number("speed_of_sound", speed_of_sound, positive=True)
+            spacing = geometry.distances(microphones, microphones) / speed
+        return EchoPrior._of(
+            n_sources=n_sources,
+            n_channels=n_channels,
+            t60=check_number("t60", t60),
+            delays=delays,
+            gains=gains,
+            diffuse_power=diffuse,
+            _spacing=spacing,
+        )
+
+    @staticmethod
+    def from_responses(responses: Iterable[ArrayLike], sample_rate: int) -> "Prior":
+        """Describe each source by its impulse responses.
+
+        Parameters
+        ----------
+        responses : array-like of shape (n_sources, n_times, n_channels)
+            Or a list of ``(n_times, n_channels)`` arrays of different lengths.
+        sample_rate : int
+            That of the responses. A recording may have another.
+        """
+        each = [check_audio(f"response {j + 1}", h) for j, h in enumerate(responses)]
+        _check_measurements(each, "response")
+        stacked = np.zeros((len(each), max(map(len, each)), each[0].shape[1]), np.float32)
+        for row, response in zip(stacked, each, strict=True):
+            row[: len(response)] = response / abs(response).max()
+        return _ResponsePrior._of(
+            n_sources=len(each),
+            n_channels=stacked.shape[2],
+            _responses=stacked,
+            _sample_rate=check_sample_rate(sample_rate),
+        )
+
+    @staticmethod
+    def from_recordings(solos: "Iterable[Recording]") -> "Prior":
+        """Calibrate from one :class:`Recording` of each seat alone, in the sources' order.
+
+        A few seconds of anyone's speech, or of noise, in a quiet room are enough.
+        """
+        from .recording import check_recordings
+
+        solos = check_recordings(solos, "solos")
+        _check_measurements([solo.audio for solo in solos], "recording")
+        stft = Stft.at(max(solo.sample_rate for solo in solos))
+        measured = [_measure(solo.audio, solo.sample_rate, stft) for solo in solos]
+        # The level in each bin is the talker's, not the room's.
+        return GridPrior.of(acoustics.normalize(np.stack(measured, axis=1), 0), stft, locked=False)
+
+    def covariances(self, sample_rate: int, n_fft: int | None = None) -> Array:
+        """Give the expected spatial covariances, each with a trace of about ``n_channels``.
+
+        Returns
+        -------
+        complex ndarray of shape (n_sources, n_bins, n_channels, n_channels)
+        """
+        stft = check_stft(check_sample_rate(sample_rate), n_fft, None)
+        return hermitian.unpack(self._covariances(stft)).swapaxes(0, 1)
+
+    def transfer_functions(self, sample_rate: int, n_fft: int | None = None) -> Array:
+        """Give the transfer functions: the sum of the paths, or the best rank-1 fit.
+
+        Returns
+        -------
+        complex ndarray of shape (n_sources, n_bins, n_channels)
+        """
+        stft = check_stft(check_sample_rate(sample_rate), n_fft, None)
+        return self._transfer(stft).swapaxes(0, 1)
+
+    def _covariances(self, stft: Stft) -> Array:
+        """Give M, packed, ``(n_bins, n_sources, n_channels, n_channels)``."""
+        return acoustics.normalize(self._second_moments(stft))
+
+    def _second_moments(self, stft: Stft) -> Array:
+        """Give a new array like M, at the level that each frequency really has."""
+        raise NotImplementedError
+
+    def _transfer(self, stft: Stft) -> Array:
+        """Give H, ``(n_bins, n_sources, n_channels)``."""
+        return hermitian.principal(hermitian.unpack(self._second_moments(stft)))
+
+    def _coherence(self, stft: Stft) -> Array:
+        """Give Ω, ``(n_bins, n_channels, n_channels)``: the identity if it is not known."""
+        return np.tile(np.eye(self.n_channels), (stft.n_bins, 1, 1))
+
+    def _origin(self) -> str:
+        return "measured"
+
+    def __repr__(self) -> str:
+        counts = count_of(self.n_sources, "source"), count_of(self.n_channels, "channel")
+        return f"Prior({', '.join(counts)}, {self._origin()})"
+
+
+class EchoPrior(Prior):
+    """A few discrete paths and a diffuse field: ``M = a aᴴ + σ² Ω``."""
+
+    delays: Array
+    gains: Array
+    diffuse_power: Array
+    _spacing: Array | None
+
+    @property
+    def n_echoes(self) -> int:
+        return int(self.delays.shape[2]) - 1
+
+    def _transfer(self, stft: Stft) -> Array:
+        return acoustics.transfer_functions(self.delays, self.gains, stft).transpose(2, 0, 1)
+
+    def _coherence(self, stft: Stft) -> Array:
+        if self._spacing is None:
+            return super()._coherence(stft)
+        return acoustics.diffuse_coherence(self._spacing, stft.frequencies)
+
+    def _blurred(self, stft: Stft, degrees: float) -> Array:
+        """Give M for directions that are known only to within some angle."""
+        return acoustics.normalize(self._second_moments(stft, degrees))
+
+    def _second_moments(self, stft: Stft, degrees: float = 0) -> Array:
+        moments = hermitian.packed_outer(self._transfer(stft))
+        if degrees and self._spacing is not None:
+            moments *= acoustics.blurred_coherence(self._spacing, stft.frequencies, degrees)[
+                :, None
+            ]
+        moments += self.diffuse_power[:, None, None] * self._coherence(stft)[:, None]
+        return moments
+
+    def _origin(self) -> str:
+        return f"n_echoes={self.n_echoes}"
+
+
+class _ResponsePrior(Prior):
+    """Whole responses. Their covariance depends on how much of them one window holds."""
+
+    _responses: Array
+    _sample_rate: int
+
+    def _second_moments(self, stft: Stft) -> Array:
+        return np.stack([_measure(h, self._sample_rate, stft) for h in self._responses], axis=1)
+
+
+class GridPrior(Prior):
+    """Covariances on the bins of one STFT. If ``locked``, they serve no other."""
+
+    _moments: Array
+    _stft: Stft
+    _locked: bool
+
+    @classmethod
+    def of(cls, moments: Array, stft: Stft, *, locked: bool) -> "GridPrior":
+        _, n_sources, n_channels, _ = moments.shape
+        return cls._of(
+            n_sources=n_sources, n_channels=n_channels, _moments=moments, _stft=stft, _locked=locked
+        )
+
+    def _second_moments(self, stft: Stft) -> Array:
+        own = self._stft
+        if self._locked and (own.sample_rate, own.n_fft) != (stft.sample_rate, stft.n_fft):
+            raise ValueError(
+                f"this prior was learned with an STFT of n_fft={own.n_fft} at {own.sample_rate} "
+                f"Hz, and cannot serve n_fft={stft.n_fft} at {stft.sample_rate} Hz: use the same"
+            )
+        return _regrid(self._moments, own, stft)
+
+    def _origin(self) -> str:
+        return f"learned at n_fft={self._stft.n_fft}" if self._locked else super()._origin()
+
+
+def _measure(audio: Array, sample_rate: int, stft: Stft) -> Array:
+    """Give the mean of ``x xᴴ`` in windows as long as those of ``stft``, on its bins."""
+    own = Stft.at(sample_rate, max(2 * round(stft.n_fft * sample_rate / stft.sample_rate / 2), 2))
+    values = own.analyze(audio).values.astype(np.complex128)
+    return _regrid(
+        hermitian.pack(values @ values.conj().swapaxes(1, 2)) / values.shape[2], own, stft
+    )
+
+
+def _regrid(moments: Array, old: Stft, new: Stft) -> Array:
+    """Interpolate along the first axis. Above the old band, nothing is known of direction."""
+    regridded = make_interp_spline(old.frequencies, moments, k=1)(new.frequencies)
+    above = new.frequencies > old.frequencies[-1] * (1 + 1e-9)
+    regridded[above] = moments[-1] * np.eye(moments.shape[-1])
+    return regridded
+
+
+def _broadcast(name: str, array: Array, shape: tuple[int, ...]) -> Array:
+    try:
+        return np.broadcast_to(array, shape).copy()
+    except ValueError:
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}") from None
+
+
+def _check_counts(n_sources: int, n_channels: int) -> None:
+    if not 1 <= n_sources <= MAX_SOURCES or n_channels > MAX_CHANNELS:
+        raise ValueError(
+            f"a prior has 1 to {MAX_SOURCES} sources and at most {MAX_CHANNELS} channels, "
+            f"got {count_of(n_sources, 'source')} and {count_of(n_channels, 'channel')}"
+        )
+
+
+def _check_measurements(signals: list[Array], noun: str) -> None:
+    _check_counts(len(signals), signals[0].shape[1] if signals else 0)
+    for j, signal in enumerate(signals):
+        if signal.shape[1] != signals[0].shape[1]:
+            raise ValueError(
+                f"{noun} {j + 1} has {count_of(signal.shape[1], 'channel')} "
+                f"but {noun} 1 has {signals[0].shape[1]}"
+            )
+        if not signal.any():
+            raise ValueError(f"{noun} {j + 1} is silent")

@@ -1,0 +1,78 @@
+"""One recording's separation, with the model that made it."""
+
+import numpy as np
+
+from .._basics.checks import count_of
+from .._basics.types import Array
+from .._engine.stft import Stft
+from .._io.players import players
+from .._kernels import hermitian
+from .prior import GridPrior, Prior
+from .recording import Recording
+from .value import Value
+
+
+class Separation(Value):
+    """What :func:`separate` found in one recording. In a notebook it shows audio players.
+
+    Attributes
+    ----------
+    images : ndarray of shape (n_sources, n_times, n_channels)
+        As ``transform`` gives them.
+    variances : ndarray of shape (n_sources, n_bins, n_frames)
+        The power of each source in the STFT, at the level of the recording.
+    covariances : complex ndarray of shape (n_sources, n_bins, n_channels, n_channels)
+        The spatial covariances, each with a trace of ``n_channels``. For a long recording,
+        the mean over its blocks, weighted by the source's power in each.
+    loss : ndarray of shape (n_iter,)
+        The model's loss at the start of each iteration, summed over any blocks.
+    names : tuple of str
+        One for each image.
+    recording : Recording
+        As the separator received it, with its scene and prior.
+    """
+
+    images: Array
+    variances: Array
+    covariances: Array
+    loss: Array
+    names: tuple[str, ...]
+    recording: Recording
+    _stft: Stft
+    _has_noise: bool
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise TypeError("make a Separation with sksep.separate(estimator, recording)")
+
+    @property
+    def sample_rate(self) -> int:
+        """In Hz."""
+        return self.recording.sample_rate
+
+    @property
+    def frequencies(self) -> Array:
+        """The frequency of each bin, in Hz."""
+        return self._stft.frequencies
+
+    @property
+    def times(self) -> Array:
+        """The centre of each frame, in seconds."""
+        ends = (np.arange(self.variances.shape[2]) + 1) * self._stft.hop_length
+        return (ends - self._stft.n_fft / 2) / self.sample_rate
+
+    def as_prior(self) -> Prior:
+        """Give what this recording taught about the room, for another of the same scene.
+
+        The prior serves only the STFT that it was learned with. A noise image is left out.
+        """
+        talkers = self.covariances[: len(self.covariances) - self._has_noise]
+        prior = GridPrior.of(hermitian.pack(talkers.swapaxes(0, 1)), self._stft, locked=True)
+        prior._set(t60=(self.recording.prior or prior).t60)
+        return prior
+
+    def __repr__(self) -> str:
+        counts = count_of(len(self.images), "image"), count_of(self.images.shape[2], "channel")
+        return f"Separation({', '.join(counts)}, {self.recording.duration:.4g} s)"
+
+    def _repr_html_(self) -> str:
+        return players(self.recording.audio, self.images, self.names, self.sample_rate)
