@@ -4,11 +4,12 @@ from argparse import Namespace
 
 from .._io.audio import audio_files
 from .._io.outputs import check_outputs
-from ..training import train_refiner
 from ._console import print_paths
 
 
 def run(arguments: Namespace) -> None:
+    from ..training import train_refiner  # It loads PyTorch, which is an extra.
+
     check_outputs([arguments.output], audio_files(arguments.data), arguments.force)
     train_refiner(
         arguments.data,

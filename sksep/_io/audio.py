@@ -1,15 +1,17 @@
 """Audio files, read and written a piece at a time."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
 
-from .._basics.checks import check_finite, check_sample_rate
+from .._basics.checks import check_finite, check_integer, check_sample_rate, count_of
 from .._basics.limits import MAX_CHANNELS
 from .._basics.types import Array
 from .files import PathLike, naming, replacing
@@ -48,10 +50,29 @@ def _reading(path: Path) -> Iterator[None]:
             ) from error
 
 
+def _check_channels(channels: Any, n_stored: int) -> tuple[int, ...]:
+    listed = isinstance(channels, Iterable) and not isinstance(channels, str | bytes | Set)
+    picked = tuple(islice(channels, MAX_CHANNELS + 1)) if listed else ()
+    if not picked:
+        raise ValueError(f"channels must list channels from 0, such as [1, 2, 3], got {channels!r}")
+    picked = tuple(check_integer("each of channels", channel, 0) for channel in picked)
+    for channel in picked:
+        if channel >= n_stored:
+            raise ValueError(
+                f"there is no channel {channel + 1} (index {channel} in Python): "
+                f"the audio has {count_of(n_stored, 'channel')}"
+            )
+        if picked.count(channel) > 1:
+            raise ValueError(f"channel {channel + 1} (index {channel} in Python) is picked twice")
+    return picked
+
+
 class AudioReader:
     """One audio file, or one file for each microphone, side by side."""
 
-    def __init__(self, paths: PathLike | Sequence[PathLike]) -> None:
+    def __init__(
+        self, paths: PathLike | Sequence[PathLike], channels: Iterable[int] | None = None
+    ) -> None:
         self.paths = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
         if not self.paths:
             raise ValueError("the list of audio files is empty")
@@ -63,8 +84,10 @@ class AudioReader:
                     f"{path} is at {file.samplerate} Hz but {self.paths[0]} is at "
                     f"{files[0].samplerate} Hz: the microphones must share one clock"
                 )
-        self.n_channels: int = sum(file.channels for file in files)
+        n_stored = sum(file.channels for file in files)
         with naming(self.paths[0]):
+            self.channels = None if channels is None else _check_channels(channels, n_stored)
+            self.n_channels: int = n_stored if self.channels is None else len(self.channels)
             self.sample_rate = check_sample_rate(files[0].samplerate)
             if self.n_channels > MAX_CHANNELS:
                 raise ValueError(f"{self.n_channels} channels is over the limit of {MAX_CHANNELS}")
@@ -104,7 +127,8 @@ class AudioReader:
                 if not len(parts[0]):
                     break
                 n_times += len(parts[0])
-                yield np.hstack(parts)
+                chunk = np.hstack(parts)
+                yield chunk if self.channels is None else chunk.take(self.channels, axis=1)
         if not n_times:
             raise ValueError(f"{self.paths[0]}: the audio is empty")
 
