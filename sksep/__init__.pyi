@@ -16,5 +16,6 @@ from ._values.recording import Recording as Recording
 from ._values.room import Room as Room
 from ._values.scene import Scene as Scene
 from ._values.separation import Separation as Separation
+from ._values.turns import Turns as Turns
 
 __version__: str
