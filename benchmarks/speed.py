@@ -142,9 +142,7 @@ def features(arguments: Namespace) -> None:
     for room, scene in ("shoebox", X[0].scene), ("pentagon", polygon):
         for n_echoes in 0, 20, 100:
             spent = seconds(
-                lambda s=scene, k=n_echoes: scene_prior.__wrapped__(s, k)._covariances(
-                    Stft.at(16000)
-                )
+                lambda s=scene, k=n_echoes: scene_prior.__wrapped__(s, k).expected(Stft.at(16000))
             )
             _beside(f"Prior, {room}, {n_echoes} echoes", spent, "separating", default)
 

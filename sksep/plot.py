@@ -116,7 +116,7 @@ def plot_spectrograms(separation: Separation, *, ax: Any = None) -> Any:
     ndarray of matplotlib.axes.Axes
     """
     _check(separation, Separation, "sksep.separate")
-    signals = [separation.recording.audio, *separation.images]
+    signals = [separation.images.sum(axis=0), *separation.images]
     names = ["mixture", *separation.names]
     if ax is None:
         ax = _new_axes(nrows=len(signals), sharex=True, figsize=(9, 1.5 * len(signals)))
@@ -127,7 +127,7 @@ def plot_spectrograms(separation: Separation, *, ax: Any = None) -> Any:
     stft = Stft.at(rate, Stft.at(rate / 4).n_fft)
     levels = [_spectrogram(signal[:, 0], stft) for signal in signals]
     top = levels[0].max()
-    extent = (0, separation.recording.duration, 0, rate / 2000)
+    extent = (0, len(signals[0]) / rate, 0, rate / 2000)
     for one, level, name in zip(axes[::-1], levels[::-1], names[::-1], strict=False):
         shown = one.imshow(
             level - top,

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
-from sksep._engine.stft import Spectra, Stft
+from sksep._engine.model import wiener_filter
+from sksep._engine.spectra import Spectra
+from sksep._engine.stft import Stft
 from sksep._engine.threads import Threads, blas_threads
 from sksep._kernels.hermitian import pack, packed_outer, unpack
 from sksep._models import acoustics, blind, gaussian, separake, wishart
@@ -51,9 +53,7 @@ def test_the_stft_inverts_exactly(n_times, n_fft, hop_share, n_channels):
     stft = Stft(8000, n_fft, max(int(hop_share * n_fft), 1))
     audio = np.random.default_rng(n_times).normal(size=(n_times, n_channels))
     spectra = stft.analyze(audio)
-    # With a second, silent source, the sharing of the remainder cannot hide an error.
-    values = np.stack([spectra.values, np.zeros_like(spectra.values)])
-    assert_allclose(stft.synthesize(values, audio, spectra.scale, Threads())[0], audio, atol=1e-5)
+    assert_allclose(stft.inverse(stft.forward(audio), n_times), audio, atol=1e-5)
     assert spectra.power[:, : spectra.n_frames].mean() == pytest.approx(1, abs=1e-4)
 
 
@@ -79,7 +79,7 @@ def test_duongs_algorithm_is_equations_12_to_16(rng, n_channels, n_sources, gamm
     assert_allclose(found.variances[..., :N_FRAMES], v, rtol=1e-5)
     assert_allclose(unpack(found.covariances).swapaxes(0, 1), r, atol=1e-5)
     assert_allclose(found.loss, losses, rtol=1e-6)
-    images = gaussian.wiener_filter(spectra, found, Threads())[..., :N_FRAMES]
+    images = wiener_filter(spectra, found, Threads())[..., :N_FRAMES]
     assert_allclose(images.swapaxes(2, 3), oracles.wiener(x, v, r), atol=1e-5)
 
 

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
@@ -31,9 +30,8 @@ def test_echoes_help(separake, own, solver):
 
 def test_mu_says_that_it_needs_echoes_or_speakers(separake):
     X = separake[0][:1]
-    with pytest.warns(UserWarning, match="universal dictionary and no echoes"):
-        [images] = pipeline(solver="mu", n_iter=5).fit_transform(X)
-    assert_allclose(images[0], X[0].audio / 2, atol=1e-4)
+    with pytest.raises(ValueError, match="universal dictionary and no echoes"):
+        pipeline(solver="mu", n_iter=5).fit_transform(X)
 
 
 def test_a_speaker_missing_from_a_given_dictionary_is_named(recording, own):

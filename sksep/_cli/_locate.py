@@ -3,22 +3,20 @@
 from argparse import Namespace
 
 from .._estimators.localizer import SourceLocalizer
-from .._io.audio import AudioReader
 from .._io.outputs import check_outputs
-from .._tasks.files import file_setup, locate_file
+from .._values.recording import Recording
 from .._values.scene import Scene
 from ._console import print_table
 
 
 def run(arguments: Namespace) -> None:
-    scene, reader = Scene.from_file(arguments.scene), AudioReader(arguments.mixtures)
+    recording = Recording.open(arguments.mixtures, Scene.from_file(arguments.scene))
     if arguments.output:
-        check_outputs([arguments.output], [arguments.scene, *reader.paths], arguments.force)
-    setup = file_setup(reader, scene)
+        check_outputs([arguments.output], [arguments.scene, *arguments.mixtures], arguments.force)
     localizer = SourceLocalizer(
         arguments.n_sources, arguments.distance, n_jobs=arguments.n_jobs, verbose=arguments.verbose
     )
-    found = locate_file(localizer, reader, setup)
+    found = localizer.localize(recording)
     if arguments.output:
         found.scene.to_file(arguments.output)
     columns = {"azimuth": found.scene.azimuth, "elevation": found.scene.elevation}

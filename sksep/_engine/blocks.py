@@ -1,91 +1,118 @@
-"""Separating audio of any length, one overlapping block at a time."""
+"""Driving a model over a recording of any length, a block of frames at a time."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeAlias
 
 import numpy as np
 
 from .._basics.types import Array
-from .._models.gaussian import Estimate, wiener_filter
-from .stft import Spectra, Stft
-from .threads import Threads
-
-Model: TypeAlias = Callable[[Spectra, Estimate | None, Threads], Estimate]
-"""Fits one block, given the estimate of the block before it."""
+from .model import Estimate, Layout, Model
+from .samples import Samples, Tape
+from .spectra import Spectra
+from .stft import Stft, consecutive
+from .synthesis import Synthesizer
+from .threads import Threads, even_slices
 
 _LONGEST_SECONDS = 30
 _BYTES_A_BLOCK = 300 << 20
-_FADE_HOPS = 8
-_FEWEST_HOPS = 4 * _FADE_HOPS
+_FEWEST_FRAMES = 32
+# A block is shown up to this many frames of the pauses around it, which are enough to measure them.
+_PAUSE_FRAMES = 96
+_SAMPLES_A_PAUSE_PIECE = 1 << 18
 
 
 @dataclass(frozen=True)
-class Block:
+class Piece:
     """A finished stretch of the images."""
 
     start: int
     images: Array
-    """``(n_sources, n, n_channels)``: the samples from ``start`` on."""
-    estimate: Estimate
-    frames: slice
-    """The frames of the estimate that no other block supplies."""
-    scale: float
+    """``(n_images, n, n_channels)``: the samples from ``start`` on."""
+    fit: tuple[Spectra, Estimate] | None = None
+    """The frames of a block and their estimate, which come with the block's first piece."""
 
 
-def block_hops(stft: Stft, n_channels: int, n_sources: int, seconds: float | None) -> float:
-    """Give the longest block in hops: ``seconds`` long, or by default what fits in memory."""
-    hops = (seconds or _LONGEST_SECONDS) * stft.sample_rate / stft.hop_length
+def block_frames(stft: Stft, n_channels: int, n_sources: int, seconds: float | None) -> float:
+    """Give the longest block in frames: ``seconds`` long, or by default what fits in memory."""
+    n_frames = (seconds or _LONGEST_SECONDS) * stft.sample_rate / stft.hop_length
     if seconds is None:
         frame_bytes = stft.n_bins * (n_sources + 1) * (20 * n_channels + 12)
-        hops = min(hops, _BYTES_A_BLOCK / frame_bytes)
-    return max(hops, _FEWEST_HOPS)
+        n_frames = max(min(n_frames, _BYTES_A_BLOCK / frame_bytes), _FEWEST_FRAMES)
+    return n_frames + stft.n_fft / stft.hop_length
 
 
-def cut_spans(chunks: Iterable[Array], spans: list[tuple[int, int]]) -> Iterator[Array]:
-    """Cut rising spans, which may overlap, out of consecutive chunks of audio."""
-    chunks = iter(chunks)
-    held, offset = next(chunks), 0
-    for start, stop in spans:
-        pieces = [held[start - offset :]]
-        while sum(map(len, pieces)) < stop - start:
-            pieces.append(next(chunks))
-        held, offset = np.concatenate(pieces) if len(pieces) > 1 else pieces[0], start
-        yield held[: stop - start]
+def read_blocks(
+    samples: Samples, stft: Stft, fitted: Array, longest: float, threads: Threads
+) -> Iterator[Spectra]:
+    """Cut the frames where ``fitted`` is true into equal blocks of at most ``longest`` frames.
+
+    A pause of any length therefore changes neither where blocks begin nor what they hold.
+    """
+    frames, tape = np.flatnonzero(fitted), Tape.of(samples)
+    if not len(frames):
+        return
+    runs = even_slices(len(frames), math.ceil(len(frames) / longest))
+    limits = [0, *(frames[run.start] for run in runs[1:]), len(fitted)]
+    for run, (first, last) in zip(runs, pairwise(limits), strict=True):
+        pauses = first + np.flatnonzero(~fitted[first:last])
+        pauses = pauses[:: len(pauses) // _PAUSE_FRAMES + 1]
+        yield stft.read(tape, frames[run], threads, pauses)
 
 
 def separate_blocks(
-    chunks: Iterable[Array],
-    n_times: int,
+    samples: Samples,
+    blocks: Iterable[Spectra],
     stft: Stft,
     model: Model,
-    longest: float,
+    layout: Layout,
     threads: Threads,
-) -> Iterator[Block]:
-    """Separate in blocks of equal length, at most ``longest`` hops, that fade into each other.
+    channels: slice = slice(None),
+) -> Iterator[Piece]:
+    """Step a model through blocks of some samples, and yield the images at some channels.
 
-    The images of each block sum to the mixture, so they do through a fade too.
+    In frames that no block holds, the whole mixture is background.
     """
-    n_hops = -(-n_times // stft.hop_length)
-    n_blocks = max(math.ceil(n_hops / longest), 1)
-    cuts = [n_hops * k // n_blocks * stft.hop_length for k in range(n_blocks + 1)]
-    n_fade = _FADE_HOPS * stft.hop_length
-    spans = [(start, min(stop + n_fade, n_times)) for start, stop in pairwise(cuts)]
-    estimate, tail = None, None
-    for (start, stop), audio in zip(spans, cut_spans(chunks, spans), strict=True):
-        spectra = stft.analyze(audio, threads)
-        estimate = model(spectra, estimate, threads)
-        values = wiener_filter(spectra, estimate, threads)
-        images = stft.synthesize(values, audio, spectra.scale, threads)
-        del values
-        first, last = 0, spectra.n_frames
-        if tail is not None:
-            rise = np.sin(np.linspace(0, np.pi / 2, n_fade, dtype=images.dtype))[:, None] ** 2
-            images[:, :n_fade] = tail + rise * (images[:, :n_fade] - tail)
-            first = _FADE_HOPS // 2
-        if stop < n_times:
-            images, tail = images[:, :-n_fade], images[:, -n_fade:].copy()
-            last = images.shape[1] // stft.hop_length + _FADE_HOPS // 2
-        yield Block(start, images, estimate, slice(first, last), spectra.scale)
+    tape, n_times = Tape.of(samples), samples.n_times
+    n_channels = len(range(samples.n_channels)[channels])
+    synthesizer = Synthesizer(
+        stft, len(layout.sources), n_channels, has_noise=layout.noise is not None
+    )
+
+    def finish(first: int, signals: Array, fit: tuple[Spectra, Estimate] | None = None) -> Piece:
+        start, stop = np.clip([first, synthesizer.position], 0, n_times).tolist()
+        mixture = tape.read(start, stop)[:, channels]
+        return Piece(start, synthesizer.images(signals, start - first, mixture, threads), fit)
+
+    def pause_until(frame: int) -> Iterator[Piece]:
+        while gap := frame - (synthesizer.position + stft.overlap) // stft.hop_length:
+            n_frames = min(gap, -(-_SAMPLES_A_PAUSE_PIECE // stft.hop_length))
+            yield finish(synthesizer.position, synthesizer.skip(n_frames))
+
+    state = None
+    for frames in blocks:
+        state, estimate = model.step(state, frames, threads)
+        values = model.render(frames, estimate, threads)[:, :, channels]
+        for run in consecutive(frames.index):
+            yield from pause_until(frames.index[run.start])
+            first = synthesizer.position
+            signals = synthesizer.add(values[..., run], frames.scale, threads)
+            yield finish(first, signals, None if run.start else (frames, estimate))
+        del frames, estimate, values, signals  # Or two blocks would be in memory at once.
+    yield from pause_until(stft.n_frames(n_times))
+
+
+def join_images(pieces: Iterable[Piece], n_times: int) -> Array:
+    """Put the pieces' images end to end."""
+    images = None
+    for piece in pieces:
+        n_images, length, n_channels = piece.images.shape
+        if length == n_times:
+            images = piece.images
+        elif length:
+            if images is None:
+                images = np.empty((n_images, n_times, n_channels), piece.images.dtype)
+            images[:, piece.start : piece.start + length] = piece.images
+    assert images is not None
+    return images

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
 
-from .._basics.checks import check_integer
+from .._basics.checks import check_audio, check_integer
 from .._basics.limits import MAX_FFT, MAX_OVERLAP, MIN_FFT
 from .._basics.types import Array
-from .._kernels.lanes import kernel, padded
+from .._kernels.lanes import WIDTH, padded
+from .samples import InMemory, Tape
+from .spectra import Spectra
 from .threads import Threads, even_slices
 
 _DEFAULT_HOP_SECONDS = 0.064
@@ -19,31 +23,23 @@ _SAMPLES_A_TASK = 1 << 16
 
 
 @dataclass(frozen=True)
-class Spectra:
-    """An STFT scaled to unit mean power, so that floors mean the same at any level."""
-
-    values: Array
-    """complex64 ``(n_bins, n_channels, padded frames)``, zero in the padding."""
-    n_frames: int
-    scale: float
-    """The factor that restores the level of the audio; 0 for silence."""
-
-    @cached_property
-    def power(self) -> Array:
-        """The mean of ``|x|²`` over the channels, float32 ``(n_bins, padded frames)``."""
-        parts = self.values.view(np.float32)
-        squares = np.einsum("fin,fin->fn", parts, parts)
-        return (squares[:, ::2] + squares[:, 1::2]) / np.float32(self.values.shape[1])
-
-    @cached_property
-    def counted(self) -> Array:
-        """1 on real frames and 0 on the padding."""
-        return (np.arange(self.values.shape[2]) < self.n_frames).astype(np.float32)
-
-
-@dataclass(frozen=True)
 class Stft:
-    """The settings of an STFT. Frame n ends at sample ``(n + 1) * hop_length``."""
+    """The short-time Fourier transform that every separator uses.
+
+    Its window is a sine, and frame n ends at sample ``(n + 1) * hop_length``. Make one with
+    :meth:`at`, which fills in the defaults.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksep import Stft
+    >>> stft, audio = Stft.at(16000), np.ones((8000, 2))
+    >>> spectra = stft.forward(audio)
+    >>> spectra.shape
+    (1025, 9, 2)
+    >>> np.allclose(stft.inverse(spectra, n_times=8000), audio)
+    True
+    """
 
     sample_rate: float
     n_fft: int
@@ -61,6 +57,7 @@ class Stft:
 
     @property
     def n_bins(self) -> int:
+        """The number of frequencies."""
         return self.n_fft // 2 + 1
 
     @property
@@ -70,18 +67,22 @@ class Stft:
 
     @property
     def bin_width(self) -> float:
+        """In Hz."""
         return self.sample_rate / self.n_fft
 
     @cached_property
     def frequencies(self) -> Array:
+        """Of each bin, in Hz."""
         return scipy.fft.rfftfreq(self.n_fft, 1 / self.sample_rate)
 
     @cached_property
     def window(self) -> Array:
+        """The window of the analysis."""
         return np.sin(np.pi * (np.arange(self.n_fft) + 0.5) / self.n_fft).astype(np.float32)
 
     @cached_property
-    def _dual_window(self) -> Array:
+    def dual_window(self) -> Array:
+        """The window of the inverse, which makes it exact at any hop."""
         phase = np.arange(self.n_fft) % self.hop_length
         return (self.window / np.bincount(phase, self.window**2)[phase]).astype(np.float32)
 
@@ -89,64 +90,103 @@ class Stft:
         """Count the frames that touch any of ``n_times`` samples."""
         return -(-(n_times + self.overlap) // self.hop_length)
 
+    def times(self, frames: Array) -> Array:
+        """Give the centre of each of some frames, in seconds."""
+        return ((frames + 1) * self.hop_length - self.n_fft / 2) / self.sample_rate
+
+    def forward(self, audio: ArrayLike) -> Array:
+        """Turn ``(n_times, n_channels)`` samples into ``(n_bins, n_frames, n_channels)``."""
+        return self.analyze(check_audio("the audio", audio)).at_true_level()
+
+    def inverse(self, spectra: ArrayLike, n_times: int) -> Array:
+        """Turn ``(..., n_bins, n_frames, n_channels)`` back into ``(..., n_times, n_channels)``."""
+        values, expected = np.asarray(spectra), (self.n_bins, self.n_frames(n_times))
+        if values.shape[-3:-1] != expected:
+            raise ValueError(
+                f"the spectra of {n_times} samples have shape (..., {expected[0]}, {expected[1]}, "
+                f"n_channels), got {values.shape}"
+            )
+        signals = self.overlap_add(values.reshape(-1, *values.shape[-3:]).swapaxes(2, 3), Threads())
+        samples = signals[..., self.overlap : self.overlap + n_times].swapaxes(1, 2)
+        return samples.reshape(*values.shape[:-3], n_times, -1)
+
     def analyze(self, audio: Array, threads: Threads | None = None) -> Spectra:
-        """Transform ``(n_times, n_channels)`` samples."""
-        threads = threads or Threads()
-        n_times, n_channels = audio.shape
-        n_frames = self.n_frames(n_times)
-        peak = float(max(audio.max(), -audio.min()))
-        signals = np.zeros((n_channels, n_frames * self.hop_length + self.overlap), np.float32)
-        inner = signals[:, self.overlap : self.overlap + n_times]
-        np.divide(audio.T, peak or 1.0, out=inner, casting="same_kind")
-        frames = sliding_window_view(signals, self.n_fft, axis=1)[:, :: self.hop_length]
-        values = np.zeros((self.n_bins, n_channels, padded(n_frames)), np.complex64)
+        """Give all the frames of ``(n_times, n_channels)`` samples, as the kernels take them."""
+        frames = np.arange(self.n_frames(len(audio)))
+        return self.read(Tape.of(InMemory(audio)), frames, threads or Threads())
+
+    def read(
+        self, tape: Tape, frames: Array, threads: Threads, pauses: Array | None = None
+    ) -> Spectra:
+        """Give some rising frames of a tape, and beside them any frames of its pauses."""
+        pauses = frames[:0] if pauses is None else pauses
+        spans = sorted(
+            (int(numbers[run.start]), kind, run.start, run.stop)
+            for kind, numbers in enumerate([frames, pauses])
+            for run in consecutive(numbers)
+        )
+        hop = self.hop_length
+        audio = [
+            tape.read(first * hop - self.overlap, (first + stop - start) * hop)
+            for first, _, start, stop in spans
+        ]
+        peak = max(float(max(part.max(), -part.min())) for part in audio)
+        shape = self.n_bins, audio[0].shape[1]
+        outputs = [np.zeros((*shape, n), np.complex64) for n in (padded(len(frames)), len(pauses))]
 
         def transform(task: tuple[int, slice]) -> float:
-            spectrum = scipy.fft.rfft(frames[task] * self.window)
-            values[:, task[0], task[1]] = spectrum.T
-            return float(np.vdot(spectrum, spectrum).real)
+            span, run = task
+            _, kind, start, _ = spans[span]
+            samples = audio[span][run.start * hop : run.stop * hop + self.overlap]
+            signals = np.empty(samples.shape[::-1], np.float32)
+            np.divide(samples.T, peak or 1.0, out=signals, casting="same_kind")
+            windows = sliding_window_view(signals, self.n_fft, axis=1)[:, ::hop]
+            spectrum = scipy.fft.rfft(windows * self.window)
+            outputs[kind][..., start + run.start : start + run.stop] = spectrum.transpose(2, 0, 1)
+            return 0.0 if kind else float(np.vdot(spectrum, spectrum).real)
 
-        runs = self._runs(n_frames)
-        energy = sum(threads.map(transform, [(i, run) for i in range(n_channels) for run in runs]))
-        level = (energy / (self.n_bins * n_channels * n_frames)) ** 0.5
-        values.view(np.float32)[...] *= np.float32(1 / (level or 1.0))
-        return Spectra(values, n_frames, peak * level)
+        tasks = [
+            (span, run)
+            for span, (_, _, start, stop) in enumerate(spans)
+            for run in self._runs(stop - start, shape[1])
+        ]
+        level = (sum(threads.map(transform, tasks)) / (shape[0] * shape[1] * len(frames))) ** 0.5
+        for values in outputs:
+            values.view(np.float32)[...] *= np.float32(1 / (level or 1.0))
+        return Spectra(outputs[0], len(frames), peak * level, frames, outputs[1])
 
-    def synthesize(self, values: Array, mixture: Array, scale: float, threads: Threads) -> Array:
-        """Turn the images of a mixture back into samples, ``(n_sources, n_times, n_channels)``.
+    def overlap_add(self, values: Array, threads: Threads) -> Array:
+        """Turn consecutive frames, ``(n, n_bins, n_channels, n_frames)``, into signals.
 
-        ``values`` is ``(n_sources, n_bins, n_channels, padded frames)``. The sources share
-        whatever rounding leaves over, so they sum to ``mixture`` in its own precision.
+        They are ``(n, n_channels, samples)``, from the start of the first frame on.
         """
-        n_sources, (n_times, n_channels) = len(values), mixture.shape
-        n_frames, hop = self.n_frames(n_times), self.hop_length
-        n_hops = -(-self.n_fft // hop)
-        signals = np.zeros((n_sources, n_channels, n_frames + n_hops - 1, hop), np.float32)
+        n_signals, _, n_channels, n_frames = values.shape
+        hop, n_hops = self.hop_length, -(-self.n_fft // self.hop_length)
+        shape = n_signals, n_channels, n_frames + n_hops - 1, hop
+        signals = np.zeros(shape, np.result_type(values.real, np.float32))
 
-        def invert(task: tuple[int, int]) -> None:
+        def invert(task: tuple[int, ...]) -> None:
             j, i = task
             for run in self._runs(n_frames):
                 frames = scipy.fft.irfft(values[j, :, i, run].T, self.n_fft)
-                frames *= self._dual_window
+                frames *= self.dual_window
                 for shift in range(n_hops):
                     part = frames[:, shift * hop : (shift + 1) * hop]
                     signals[j, i, run.start + shift : run.stop + shift, : part.shape[1]] += part
 
-        threads.map(invert, [(j, i) for j in range(n_sources) for i in range(n_channels)])
-        images = np.empty((n_sources, n_times, n_channels), mixture.dtype)
-        flat = signals.reshape(n_sources, n_channels, -1)
-        mixture = np.ascontiguousarray(mixture).view()
-        mixture.flags.writeable = False  # numba would compile each kind apart.
-        threads.map(
-            lambda run: _interleave(
-                flat, self.overlap, scale, mixture, run.start, run.stop, images
-            ),
-            even_slices(n_times, threads.count),
-        )
-        return images
+        threads.map(invert, list(np.ndindex(n_signals, n_channels)))
+        return signals.reshape(n_signals, n_channels, -1)
 
-    def _runs(self, n_frames: int) -> list[slice]:
-        return even_slices(n_frames, -(-n_frames * self.n_fft // _SAMPLES_A_TASK))
+    def _runs(self, n_frames: int, n_channels: int = 1) -> list[slice]:
+        """Cut frames into runs that stay in a core's cache."""
+        longest = max(_SAMPLES_A_TASK // (self.n_fft * n_channels), WIDTH)
+        return even_slices(n_frames, -(-n_frames // longest))
+
+
+def consecutive(numbers: Array) -> list[slice]:
+    """Cut rising whole numbers into runs with no gap."""
+    cuts = [0, *(np.flatnonzero(np.diff(numbers) > 1) + 1).tolist(), len(numbers)]
+    return [slice(start, stop) for start, stop in pairwise(cuts) if stop > start]
 
 
 def check_stft(sample_rate: int, n_fft: Any, hop_length: Any) -> Stft:
@@ -158,25 +198,3 @@ def check_stft(sample_rate: int, n_fft: Any, hop_length: Any) -> Stft:
         name = f"hop_length, with a window of {n} samples,"
         check_integer(name, hop_length, -(-n // MAX_OVERLAP), 3 * n // 4)
     return Stft.at(sample_rate, n_fft, hop_length)
-
-
-@kernel
-def _interleave(
-    signals: Array, lead: int, scale: float, mixture: Array, start: int, stop: int, images: Array
-) -> None:
-    n_sources, n_channels, _ = signals.shape
-    spare = np.empty(256)
-    for first in range(start, stop, len(spare)):
-        count = min(len(spare), stop - first)
-        for i in range(n_channels):
-            samples = mixture[first:]
-            for t in range(count):
-                spare[t] = samples[t, i]
-            for j in range(n_sources):
-                signal = signals[j, i, lead + first :]
-                for t in range(count):
-                    spare[t] -= scale * signal[t]
-            for j in range(n_sources):
-                signal, image = signals[j, i, lead + first :], images[j, first:]
-                for t in range(count):
-                    image[t, i] = scale * signal[t] + spare[t] * (1 / n_sources)

@@ -1,14 +1,9 @@
 """Binary masking from the geometry: Duong's simplest baseline."""
 
-import numpy as np
-
-from .._engine.blocks import Model
-from .._engine.stft import Spectra, Stft
-from .._engine.threads import Threads
-from .._kernels.hermitian import unpack
-from .._kernels.passes import VARIANCE_FLOOR
-from .._models.gaussian import Estimate
-from .._values.recording import Setup
+from .._engine.model import Model
+from .._engine.stft import Stft
+from .._models.masking import MaskModel
+from .._values.recording import Recording
 from .separator import Separator
 
 
@@ -50,17 +45,5 @@ class BinaryMaskSeparator(Separator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _model(self, setup: Setup, stft: Stft) -> Model:
-        prior = self._required_prior(setup)._covariances(stft)
-        directions = np.linalg.eigh(unpack(prior))[1][..., -1].conj().astype(np.complex64)
-        # With R = I and one source in each bin, the Wiener filter is the mask.
-        identity = np.tile(np.eye(setup.n_channels), (*prior.shape[:2], 1, 1))
-
-        def model(spectra: Spectra, previous: Estimate | None, threads: Threads) -> Estimate:
-            matches = abs(directions @ spectra.values).swapaxes(0, 1)
-            # Sources that match alike, as all do at 0 Hz, share the bin whatever their order.
-            mask = matches >= matches.max(axis=0)
-            variances = np.multiply(mask, spectra.power + np.float32(VARIANCE_FLOOR), order="C")
-            return Estimate(variances, identity, np.empty(0))
-
-        return model
+    def _make_model(self, recording: Recording, stft: Stft) -> Model:
+        return MaskModel.of(self._required_prior(recording).expected(stft))

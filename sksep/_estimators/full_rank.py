@@ -8,8 +8,8 @@ import numpy as np
 
 from .._basics.checks import check_choice, check_integer, check_number, count_of, is_auto
 from .._basics.types import Array
-from .._engine.blocks import Model
 from .._engine.jobs import map_jobs, n_cores
+from .._engine.model import Model
 from .._engine.stft import Stft, check_stft
 from .._engine.threads import Threads
 from .._io.refiner import check_refiner, load_network
@@ -19,7 +19,7 @@ from .._models.full_rank import Fit, FullRankModel
 from .._models.gaussian import fit_duong
 from .._models.joint import JointModel
 from .._values.prior import EchoPrior
-from .._values.recording import Recording, Setup, check_references
+from .._values.recording import Recording, check_references
 from .._values.room import TYPICAL_ROOM
 from .base import draw_seed
 from .separator import Separator, check_n_sources
@@ -135,25 +135,28 @@ class FullRankMAPSeparator(Separator):
         return "free" if self.dictionary is None else "joint"
 
     @property
-    def _keeps_order(self) -> bool:
+    def _has_noise(self) -> bool:
+        return bool(self.noise)
+
+    def _keeps_order(self, recording: Recording) -> bool:
         return self.init != "blind"
 
-    def _check(self, setup: Setup, stft: Stft) -> None:
+    def _check(self, recording: Recording, stft: Stft) -> None:
         if not is_auto(self.gamma):
             check_number("gamma", self.gamma)
-        least = setup.n_channels - 1
+        least = recording.n_channels - 1
         is_word = isinstance(self.m, str) and self.m in ("auto", "learn")
         if not (is_word or (isinstance(self.m, numbers.Real) and least < float(self.m) < np.inf)):
             raise ValueError(
                 f"m must be 'auto', 'learn', or a number above n_channels - 1 = {least} "
-                f"for a recording of {setup.n_channels} channels, got {self.m!r}"
+                f"for a recording of {recording.n_channels} channels, got {self.m!r}"
             )
         if self.n_iter is not None:
             check_integer("n_iter", self.n_iter, 1)
         check_choice("init", self.init, ["prior", "blind"])
         check_choice("noise", self.noise, [False, True])
-        check_n_sources(self.n_sources, setup, "init='blind'" if self.init == "blind" else None)
-        check_dictionary(self.dictionary, setup, allow_none=True)
+        check_n_sources(self.n_sources, recording, "init='blind'" if self.init == "blind" else None)
+        check_dictionary(self.dictionary, recording, allow_none=True)
         if self.refiner is not None:
             load_network(check_refiner(self.refiner, stft), n_cores(self.n_jobs))
 
@@ -162,7 +165,7 @@ class FullRankMAPSeparator(Separator):
         if self.m == "learn":
             self.m_ = self._learn_m(X, y)
         else:
-            used = {self._m(recording._setup) for recording in X}
+            used = {self._m(recording) for recording in X}
             self.m_ = used.pop() if len(used) == 1 else None
         self.dictionary_ = fit_dictionary(self.dictionary, X, y, self.n_jobs)
 
@@ -179,11 +182,11 @@ class FullRankMAPSeparator(Separator):
     def _mismatches(self, pair: tuple[Recording, Array], threads: Threads) -> list[float]:
         recording, images = pair
         stft = check_stft(recording.sample_rate, self.n_fft, self.hop_length)
-        prior = self._required_prior(recording._setup)
+        prior = self._required_prior(recording)
         if len(images) not in (prior.n_sources, prior.n_sources + self.noise):
             found = count_of(len(images), "image")
             raise ValueError(f"y has {found} for a recording with {prior.n_sources} sources")
-        expected = prior._covariances(stft)
+        expected = prior.expected(stft)
         mismatches = []
         for j in np.flatnonzero(images[: prior.n_sources].any(axis=(1, 2))):
             own = np.ascontiguousarray(expected[:, j : j + 1])
@@ -191,35 +194,39 @@ class FullRankMAPSeparator(Separator):
             mismatches.append(wishart.mismatch(fitted, own))
         return mismatches
 
-    def _m(self, setup: Setup) -> float:
+    def _m(self, recording: Recording) -> float:
         if self.m == "auto":
-            return acoustics.degrees_of_freedom((setup.prior or TYPICAL_ROOM).t60, setup.n_channels)
+            return acoustics.degrees_of_freedom(
+                (recording.prior or TYPICAL_ROOM).t60, recording.n_channels
+            )
         return float(self.m_ or 0) if self.m == "learn" else float(self.m)
 
-    def _kappa(self, setup: Setup) -> float:
+    def _kappa(self, recording: Recording) -> float:
         """Give the prior's weight in frames, ``γ (m + I)``. Past 1e30, R is M to the bit."""
         # A blind start is too poor a guess for Duong's heavy weight.
-        auto = _GAMMA[self._kind if self._keeps_order else "joint"]
+        auto = _GAMMA["joint" if self.init == "blind" else self._kind]
         gamma = auto if is_auto(self.gamma) else float(self.gamma)
-        return min(gamma * (self._m(setup) + setup.n_channels), 1e30)
+        return min(gamma * (self._m(recording) + recording.n_channels), 1e30)
 
-    def _model(self, setup: Setup, stft: Stft) -> Model:
-        n_sources, n_iter = self._n_sources(setup), self.n_iter or _N_ITER[self._kind]
+    def _make_model(self, recording: Recording, stft: Stft) -> Model:
+        n_sources, n_iter = self._n_sources(recording), self.n_iter or _N_ITER[self._kind]
         fit: Fit = partial(fit_duong, n_iter=n_iter)
         if self.dictionary_ is not None:
-            bands, atoms = source_atoms(self.dictionary_, setup, n_sources, stft, widen=True)
+            bands, atoms = source_atoms(self.dictionary_, recording, n_sources, stft, widen=True)
             seed = draw_seed(self.random_state)
             fit = JointModel(bands, atoms, stft.bin_width, n_iter, seed).fit
-        prior = self._required_prior(setup) if self._keeps_order else None
+        prior = None if self.init == "blind" else self._required_prior(recording)
         background = None
         if self.noise:
-            background = setup.prior._coherence(stft) if setup.prior else np.eye(setup.n_channels)
+            background = (
+                recording.prior.coherence(stft) if recording.prior else np.eye(recording.n_channels)
+            )
         network = None
         if self.refiner is not None:
             network = partial(load_network, check_refiner(self.refiner, stft))
-        kappa, mode, calibrated = self._kappa(setup), None, False
+        kappa, mode, calibrated = self._kappa(recording), None, False
         if isinstance(prior, EchoPrior) and self._kind == "joint":
-            mode, calibrated = prior._blurred(stft, direction_error(kappa)), True
+            mode, calibrated = prior.blurred(stft, direction_error(kappa)), True
         elif prior is not None:
-            mode = prior._covariances(stft)
+            mode = prior.expected(stft)
         return FullRankModel(fit, stft, n_sources, kappa, mode, calibrated, background, network)

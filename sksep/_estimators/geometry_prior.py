@@ -1,6 +1,5 @@
 """From a scene to a prior: Duong's direct and diffuse model, with Separake's echoes."""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from .._basics.limits import MAX_ECHOES
 from .._models import acoustics, geometry
 from .._values.prior import EchoPrior, Prior
 from .._values.pyroomacoustics import first_paths
-from .._values.recording import Recording, Setup, check_recordings
+from .._values.recording import Recording, check_recordings
 from .._values.room import TYPICAL_ROOM
 from .._values.scene import Scene
 from .base import RecordingTransformer
@@ -56,19 +55,20 @@ class RoomGeometryPrior(RecordingTransformer):
     def transform(self, X: list[Recording]) -> list[Recording]:
         """Give the recordings, each with the prior of its scene.
 
-        One that has a prior, and no source positions to make another, passes through.
+        One that has a measured prior passes through, as does one with any prior and no source
+        positions to make another.
         """
-        return [
-            recording._with(self._prepare(recording._setup)) for recording in check_recordings(X)
-        ]
-
-    def _prepare(self, setup: Setup) -> Setup:
         n_echoes = check_integer("n_echoes", self.n_echoes, 0, MAX_ECHOES)
-        if setup.prior and not (setup.scene and setup.scene.n_sources):
-            return setup
-        if setup.scene is None:
-            raise ValueError("the recording has no scene: pass Recording(..., scene=scene)")
-        return replace(setup, prior=scene_prior(setup.scene, n_echoes))
+        return [_with_prior(recording, n_echoes) for recording in check_recordings(X)]
+
+
+def _with_prior(recording: Recording, n_echoes: int) -> Recording:
+    scene, prior = recording.scene, recording.prior
+    if prior and (prior.is_measured or not (scene and scene.n_sources)):
+        return recording
+    if scene is None:
+        raise ValueError("the recording has no scene: pass Recording(..., scene=scene)")
+    return recording.replace(prior=scene_prior(scene, n_echoes))
 
 
 @lru_cache(maxsize=256)
@@ -97,4 +97,4 @@ def scene_prior(scene: Scene, n_echoes: int) -> EchoPrior:
         diffuse_power=np.maximum(diffuse - echo_power, _LEAST_DIFFUSE_SHARE * diffuse),
         t60=room.t60,
         speed_of_sound=room.speed_of_sound,
-    )
+    ).as_geometric()

@@ -1,7 +1,6 @@
 """Finding the sources of a recording whose scene has only microphones."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,15 +11,15 @@ from .._basics.checks import check_integer, check_number, count_of, is_auto
 from .._basics.limits import MAX_LENGTH, MAX_SOURCES
 from .._basics.progress import progress_bar
 from .._basics.types import Array
-from .._engine.blocks import cut_spans
 from .._engine.jobs import map_jobs, n_cores
+from .._engine.samples import Tape
 from .._engine.stft import Stft
 from .._engine.threads import Threads, even_slices
 from .._models import geometry
 from .._models.array_shape import ArrayShape
 from .._models.localization import WINDOW_SECONDS, DirectionModel, Onsets, Search
 from .._values.localization import Localization
-from .._values.recording import Recording, Setup, check_recordings
+from .._values.recording import Recording, check_recordings
 from .._values.room import TYPICAL_ROOM
 from .._values.scene import Scene
 from .base import RecordingTransformer
@@ -89,7 +88,7 @@ class SourceLocalizer(RecordingTransformer):
         """Check the parameters. Nothing is learned."""
         n_cores(self.n_jobs)
         for recording in check_recordings(X):
-            self._checked_scene(recording._setup)
+            self._checked_scene(recording)
         return self
 
     def transform(self, X: list[Recording]) -> list[Recording]:
@@ -98,41 +97,39 @@ class SourceLocalizer(RecordingTransformer):
         Any earlier sources, names, speakers and prior are dropped: their order no longer holds.
         """
         X = check_recordings(X)
-        found = map_jobs(self._in_memory, X, self.n_jobs, self.verbose)
-        return [r._with(with_sources(r._setup, one)) for r, one in zip(X, found, strict=True)]
+        found = map_jobs(self._locate, X, self.n_jobs, self.verbose)
+        return [
+            r.with_found(scene=one.scene, localization=one) for r, one in zip(X, found, strict=True)
+        ]
 
     def localize(self, recording: Recording) -> Localization:
         """Locate the sources of one recording, and keep the map."""
-        [found] = map_jobs(self._in_memory, check_recordings([recording]), self.n_jobs, False)
+        [found] = map_jobs(self._locate, check_recordings([recording]), self.n_jobs, False)
         return found
 
-    def _in_memory(self, recording: Recording, threads: Threads) -> Localization:
-        return self._locate(recording._setup, [recording.audio], recording.n_times, threads)
-
-    def _checked_scene(self, setup: Setup) -> Scene:
+    def _checked_scene(self, recording: Recording) -> Scene:
         if not is_auto(self.n_sources):
             check_integer("n_sources, unless 'auto',", self.n_sources, 1, MAX_SOURCES)
         if check_number("distance", self.distance, positive=True) > MAX_LENGTH / 4:
             raise ValueError(f"distance is in metres, got {self.distance:g}")
-        if setup.scene is None:
+        if recording.scene is None:
             raise ValueError(
                 "SourceLocalizer needs the microphones' positions: pass "
                 "Recording(..., scene=Scene(microphones))"
             )
-        if np.ptp(setup.scene.microphones, axis=0).max() < _LEAST_SPREAD:
+        if np.ptp(recording.scene.microphones, axis=0).max() < _LEAST_SPREAD:
             raise ValueError("SourceLocalizer needs at least 2 microphones in different places")
-        return setup.scene
+        return recording.scene
 
-    def _locate(
-        self, setup: Setup, chunks: Iterable[Array], n_times: int, threads: Threads
-    ) -> Localization:
-        scene, rate = self._checked_scene(setup), setup.sample_rate
+    def _locate(self, recording: Recording, threads: Threads) -> Localization:
+        scene, rate = self._checked_scene(recording), recording.sample_rate
         speed = (scene.room or TYPICAL_ROOM).speed_of_sound
         # A window must be long beside the time that sound takes to cross the array.
         crossing = geometry.distances(scene.microphones, scene.microphones).max() / speed
         hop = scipy.fft.next_fast_len(round(max(WINDOW_SECONDS, 8 * crossing) * rate / 2), True)
-        runs = even_slices(n_times, round(n_times / rate / _CHUNK_SECONDS))
-        pieces = cut_spans(chunks, [(run.start, run.stop) for run in runs])
+        runs = even_slices(recording.n_times, round(recording.duration / _CHUNK_SECONDS))
+        tape = Tape.of(recording.samples)
+        pieces = (tape.read(run.start, run.stop) for run in runs)
         verbose = self.verbose if len(runs) > 1 else False
         with progress_bar(len(runs), "block", verbose, pieces) as bar:
             onsets = Onsets.find(bar, Stft.at(rate, 2 * hop), threads)
@@ -172,11 +169,6 @@ class SourceLocalizer(RecordingTransformer):
             votes,
             _AMBIGUITY[model.shape.rank],
         )
-
-
-def with_sources(setup: Setup, found: Localization) -> Setup:
-    """Give a setup with located sources, and nothing that followed an earlier order."""
-    return replace(setup, scene=found.scene, speakers=None, prior=None)
 
 
 def _positions(scene: Scene, shape: ArrayShape, vectors: Array, distance: float) -> Array:

@@ -1,20 +1,15 @@
 """Separake: multichannel NMF with known echoes."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from .._basics.checks import check_choice, check_integer, check_number, is_auto
 from .._basics.types import Array
-from .._engine.blocks import Model
-from .._engine.stft import Spectra, Stft
-from .._engine.threads import Threads
-from .._kernels.hermitian import principal, unpack
+from .._engine.model import Model
+from .._engine.stft import Stft
 from .._models import separake
-from .._models.gaussian import Estimate
-from .._models.sources import SourceModel
-from .._values.recording import Recording, Setup
+from .._values.recording import Recording
 from .base import draw_seed
 from .separator import Separator, check_n_sources
 from .source_atoms import check_dictionary, fit_dictionary, source_atoms
@@ -112,11 +107,13 @@ class MultichannelNMFSeparator(Separator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    @property
-    def _keeps_order(self) -> bool:
-        return self.transfer == "prior" or not isinstance(self.dictionary, str)
+    def _keeps_order(self, recording: Recording) -> bool:
+        """Learned transfer functions take any order, unless each speaker has their own atoms."""
+        assert self.dictionary_ is not None
+        own = [name for name in recording.speakers or () if name in self.dictionary_]
+        return self.transfer == "prior" or len(set(own)) == self._n_sources(recording)
 
-    def _check(self, setup: Setup, stft: Stft) -> None:
+    def _check(self, recording: Recording, stft: Stft) -> None:
         check_choice("solver", self.solver, ["em", "mu"])
         check_choice("transfer", self.transfer, ["prior", "learn"])
         if not is_auto(self.gamma):
@@ -126,63 +123,40 @@ class MultichannelNMFSeparator(Separator):
         if not is_auto(self.noise_level):
             check_number("noise_level", self.noise_level, positive=self.solver == "em")
         check_n_sources(
-            self.n_sources, setup, "transfer='learn'" if self.transfer == "learn" else None
+            self.n_sources, recording, "transfer='learn'" if self.transfer == "learn" else None
         )
-        check_dictionary(self.dictionary, setup, allow_none=False)
+        check_dictionary(self.dictionary, recording, allow_none=False)
 
     def _learn(self, X: list[Recording], y: Any) -> None:
         self.dictionary_ = fit_dictionary(self.dictionary, X, y, self.n_jobs)
 
-    def _first_transfer(self, setup: Setup, stft: Stft) -> Array:
+    def _first_transfer(self, recording: Recording, stft: Stft) -> Array:
         if self.transfer == "prior":
-            return self._required_prior(setup)._transfer(stft)
+            return self._required_prior(recording).transfer(stft)
         rng = np.random.default_rng(draw_seed(self.random_state))
-        shape = stft.n_bins, self._n_sources(setup), setup.n_channels
+        shape = stft.n_bins, self._n_sources(recording), recording.n_channels
         return rng.uniform(0.5, 1, shape) * np.exp(2j * np.pi * rng.random(shape))
 
-    def _l1_weight(self, setup: Setup, stft: Stft, n_atoms: int) -> float:
+    def _l1_weight(self, recording: Recording, stft: Stft, n_atoms: int) -> float:
         """Give ``λ = γ I F / (atoms of all sources)``, within what float32 can hold."""
         share = _GAMMA_AN_ATOM[self.solver] if is_auto(self.gamma) else float(self.gamma) / n_atoms
-        return min(share * setup.n_channels * stft.n_bins, 1e15)
+        return min(share * recording.n_channels * stft.n_bins, 1e15)
 
-    def _model(self, setup: Setup, stft: Stft) -> Model:
+    def _make_model(self, recording: Recording, stft: Stft) -> Model:
         assert self.dictionary_ is not None
-        first = self._first_transfer(setup, stft)
-        bands, atoms = source_atoms(self.dictionary_, setup, first.shape[1], stft)
-        l1 = self._l1_weight(setup, stft, sum(block.shape[1] for block in atoms))
+        first = self._first_transfer(recording, stft)
+        bands, atoms = source_atoms(self.dictionary_, recording, first.shape[1], stft)
+        l1 = self._l1_weight(recording, stft, sum(block.shape[1] for block in atoms))
         noise_level = (
             _NOISE_LEVEL[self.solver] if is_auto(self.noise_level) else float(self.noise_level)
         )
         n_iter, learn = self.n_iter or _N_ITER[self.solver], self.transfer == "learn"
         is_em = self.solver == "em"
-        fit = separake.fit_em if is_em else separake.fit_mu
         one_dictionary = len(atoms) > 1 and all(block is atoms[0] for block in atoms)
-        if not is_em and one_dictionary and np.allclose(abs(first), abs(first[0])):
-            warnings.warn(
+        if not (is_em or learn) and one_dictionary and np.allclose(abs(first), abs(first[0])):
+            raise ValueError(
                 "solver='mu' cannot tell sources apart with a universal dictionary and no "
-                "echoes, and gives each an equal share of the mixture. Use "
-                "RoomGeometryPrior(n_echoes=6), a dictionary for each speaker, or solver='em'",
-                UserWarning,
-                stacklevel=2,
+                "echoes. Use RoomGeometryPrior(n_echoes=6), a dictionary for each speaker, "
+                "or solver='em'"
             )
-
-        def model(spectra: Spectra, previous: Estimate | None, threads: Threads) -> Estimate:
-            transfer = first
-            if learn and previous is not None:
-                known = previous.covariances[:, : len(atoms)]
-                transfer = (
-                    principal(unpack(known)) if is_em else np.einsum("fjii->fji", known) ** 0.5
-                )
-            sources = SourceModel(spectra, bands, atoms, n_spare=is_em)
-            return fit(
-                spectra,
-                sources,
-                transfer,
-                l1,
-                n_iter,
-                threads,
-                learn=learn,
-                noise_level=noise_level,
-            )
-
-        return model
+        return separake.SeparakeModel(is_em, bands, atoms, first, learn, l1, noise_level, n_iter)

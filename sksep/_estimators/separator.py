@@ -3,45 +3,112 @@
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._basics.checks import check_integer, check_number, count_of
 from .._basics.limits import MAX_COVARIANCE_BYTES, MAX_SOURCES
 from .._basics.progress import progress_bar
 from .._basics.types import Array
-from .._engine.blocks import Block, Model, block_hops, separate_blocks
+from .._engine.blocks import Piece, block_frames, join_images, read_blocks, separate_blocks
 from .._engine.jobs import map_jobs, n_cores
+from .._engine.model import Layout, Model
 from .._engine.stft import Stft, check_stft
 from .._engine.threads import Threads
+from .._models.supplied import SuppliedModel
 from .._values.prior import Prior
-from .._values.recording import Recording, Setup, check_recordings
+from .._values.recording import Recording, check_recordings
 from .._values.scene import numbered_names
 from ..metrics import sdr_scorer
 from .base import RecordingTransformer
 
+_FEWEST_HOPS = 15
+
+
+class Run(NamedTuple):
+    """A separation under way."""
+
+    stft: Stft
+    layout: Layout
+    pieces: Iterator[Piece]
+
 
 class Separator(RecordingTransformer):
-    """The base of the separators. A subclass stores its parameters and supplies ``_model``."""
+    """The base of the separators, and of your own.
 
-    n_fft: int | None
-    hop_length: int | None
+    A subclass stores its parameters in ``__init__`` and supplies :meth:`estimate`. It inherits the
+    checks, the STFT, blocks, threads, scoring and separating from disk. If it stores ``n_fft``,
+    ``hop_length``, ``block_duration``, ``n_sources``, ``n_jobs`` or ``verbose``, they mean what
+    they do in :class:`FullRankMAPSeparator`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sksep import Separator
+    >>> from sksep.datasets import duong_scene, make_mixtures
+    >>> class EqualShares(Separator):
+    ...     def estimate(self, spectra, recording, stft):
+    ...         return np.ones((recording.n_sources, *spectra.shape[:2]))
+    >>> X, y = make_mixtures(duong_scene(), duration=1)
+    >>> EqualShares().fit_transform(X)[0].shape
+    (4, 16000, 2)
+    """
+
+    n_fft: int | None = None
+    hop_length: int | None = None
     block_duration: float | None = None
-    n_jobs: int | None
-    verbose: int | None
+    n_sources: int | None = None
+    n_jobs: int | None = None
+    verbose: int | None = None
+
+    def estimate(
+        self, spectra: Array, recording: Recording, stft: Stft
+    ) -> Array | tuple[Array, Array]:
+        """Estimate the sources in one block of a recording. Supply this in your own separator.
+
+        Parameters
+        ----------
+        spectra : complex ndarray of shape (n_bins, n_frames, n_channels)
+            The block's frames, as :meth:`Stft.forward` gives them.
+        recording : Recording
+            With its scene, prior and whatever else is known.
+        stft : Stft
+
+        Returns
+        -------
+        variances : ndarray of shape (n_sources, n_bins, n_frames)
+            Each source's power, or a mask. Only the ratios between the sources matter.
+        covariances : complex ndarray of shape (n_sources, n_bins, n_channels, n_channels)
+            Optional. With them the images come from the multichannel Wiener filter, and without
+            them from a mask.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} does not supply estimate(spectra, recording, stft)"
+        )
+
+    def _make_model(self, recording: Recording, stft: Stft) -> Model:
+        """Give the model of one recording. The separators of sksep have their own."""
+        if not self._n_sources(recording):
+            raise ValueError(
+                f"{type(self).__name__} cannot tell how many sources the recording has: give it "
+                "a scene with sources, a prior or turns"
+            )
+        supply = partial(self.estimate, recording=recording, stft=stft)
+        return SuppliedModel(supply, self._n_sources(recording), f"{type(self).__name__}.estimate")
 
     @property
-    def _keeps_order(self) -> bool:
-        """Whether the images come in the order of the scene's sources."""
+    def _has_noise(self) -> bool:
+        """Whether the background is an image of its own."""
+        return False
+
+    def _keeps_order(self, recording: Recording) -> bool:
+        """Tell whether the images come in the order of the recording's sources."""
         return True
 
-    def _model(self, setup: Setup, stft: Stft) -> Model:
-        """Give the function that fits one block of a recording."""
-        raise NotImplementedError
-
-    def _check(self, setup: Setup, stft: Stft) -> None:
+    def _check(self, recording: Recording, stft: Stft) -> None:
         """Check the subclass's own parameters, alone and against one recording."""
 
     def _learn(self, X: list[Recording], y: Any) -> None:
@@ -61,7 +128,7 @@ class Separator(RecordingTransformer):
         X = check_recordings(X)
         n_cores(self.n_jobs)
         for recording in X:
-            self._checked_stft(recording._setup)
+            self._checked_stft(recording)
         self._learn(X, y)
         self.n_recordings_in_ = len(X)
         return self
@@ -81,101 +148,95 @@ class Separator(RecordingTransformer):
         """
         check_is_fitted(self)
         X = check_recordings(X)
-        verbose = self.verbose if len(X) == 1 else False
-        return map_jobs(partial(self._images, verbose), X, self.n_jobs, self.verbose)
+        return map_jobs(partial(self._images, len(X) > 1), X, self.n_jobs, self.verbose)
 
-    def score(self, X: list[Recording], y: list[Array]) -> float:
-        """Give the mean SDR in dB, over the sources of each recording and then over ``X``."""
-        return sdr_scorer(self, X, y)
+    def score(
+        self, X: list[Recording], y: list[Array], sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Give the mean SDR in dB, over the sources of each recording and then over ``X``.
 
-    def _images(self, verbose: int | None, recording: Recording, threads: Threads) -> Array:
-        n_times = recording.n_times
-        blocks = self._blocks(recording._setup, [recording.audio], n_times, threads, verbose)
-        return join_images(blocks, n_times)
+        Images that come in no known order, as located sources do, are scored in their best one.
+        """
+        return sdr_scorer(self, X, y, sample_weight=sample_weight)
 
-    def _checked_stft(self, setup: Setup) -> Stft:
-        stft = check_stft(setup.sample_rate, self.n_fft, self.hop_length)
+    def layout(self, recording: Recording) -> Layout:
+        """Give the ``names`` of a recording's images, and say which is ``noise``."""
+        keeps_order = self._keeps_order(recording)
+        names = recording.names
+        if not (names and keeps_order):
+            names = numbered_names(self._n_sources(recording))
+        taken = {name.casefold() for name in names}
+        spare = (f"noise{number or ''}" for number in range(len(names) + 1))
+        noise = next(name for name in spare if name not in taken) if self._has_noise else None
+        return Layout(names, noise, keeps_order and recording.ordered)
+
+    def run(
+        self, recording: Recording, threads: Threads, *, mono: bool = False, quiet: bool = False
+    ) -> Run:
+        """Start to separate one recording, a piece at a time. :func:`separate` is built on it."""
+        stft, layout = self._checked_stft(recording), self.layout(recording)
+        model = self._make_model(recording, stft)
+        fitted = np.ones(stft.n_frames(recording.n_times), bool)
+        longest = block_frames(stft, recording.n_channels, len(layout.sources), self.block_duration)
+        blocks = read_blocks(recording.samples, stft, fitted, longest, threads)
+        channels = slice(0, 1) if mono else slice(None)
+        pieces = separate_blocks(recording.samples, blocks, stft, model, layout, threads, channels)
+        return Run(stft, layout, _with_progress(pieces, recording, not quiet and self.verbose))
+
+    def _images(self, quiet: bool, recording: Recording, threads: Threads) -> Array:
+        return join_images(self.run(recording, threads, quiet=quiet).pieces, recording.n_times)
+
+    def _checked_stft(self, recording: Recording) -> Stft:
+        stft = check_stft(recording.sample_rate, self.n_fft, self.hop_length)
         if self.block_duration not in (None, math.inf):
-            check_number("block_duration", self.block_duration, positive=True)
-        if setup.n_channels < 2:
+            shortest = _FEWEST_HOPS * stft.hop_length / stft.sample_rate
+            if check_number("block_duration", self.block_duration, positive=True) < shortest:
+                raise ValueError(
+                    f"block_duration must be at least {shortest:.3g} s, or {_FEWEST_HOPS} hops, "
+                    f"got {self.block_duration:g}: fewer frames cannot place a source"
+                )
+        if recording.n_channels < 2:
             raise ValueError("the recording has 1 channel, and separation needs at least 2")
-        self._check(setup, stft)
-        n_sources = self._n_sources(setup)
-        if 8 * stft.n_bins * n_sources * setup.n_channels**2 > MAX_COVARIANCE_BYTES:
+        self._check(recording, stft)
+        n_sources = self._n_sources(recording)
+        if 8 * stft.n_bins * n_sources * recording.n_channels**2 > MAX_COVARIANCE_BYTES:
             raise ValueError(
-                f"{setup.n_channels} channels, {count_of(n_sources, 'source')} and n_fft="
+                f"{recording.n_channels} channels, {count_of(n_sources, 'source')} and n_fft="
                 f"{stft.n_fft} need over {MAX_COVARIANCE_BYTES >> 30} GB of covariances, which "
                 "is the limit: lower the sample rate or n_fft"
             )
         return stft
 
-    def _n_sources(self, setup: Setup) -> int:
-        return getattr(self, "n_sources", None) or setup.n_sources
+    def _n_sources(self, recording: Recording) -> int:
+        return self.n_sources or recording.n_sources
 
-    @property
-    def _has_noise(self) -> bool:
-        return bool(getattr(self, "noise", False))
-
-    def _names(self, setup: Setup) -> tuple[str, ...]:
-        """Name the images: as in the scene, unless they come in no known order."""
-        names = numbered_names(self._n_sources(setup))
-        if setup.scene and setup.scene.n_sources and self._keeps_order:
-            names = setup.scene.names
-        if not self._has_noise:
-            return names
-        taken = {name.casefold() for name in names}
-        spare = (f"noise{number or ''}" for number in range(len(names) + 1))
-        return *names, next(name for name in spare if name not in taken)
-
-    def _blocks(
-        self,
-        setup: Setup,
-        chunks: Iterable[Array],
-        n_times: int,
-        threads: Threads,
-        verbose: int | None,
-    ) -> Iterator[Block]:
-        """Separate audio that arrives in chunks."""
-        stft = self._checked_stft(setup)
-        model = self._model(setup, stft)
-        hops = block_hops(stft, setup.n_channels, self._n_sources(setup), self.block_duration)
-        with progress_bar(n_times / setup.sample_rate, "s", verbose) as bar:
-            for block in separate_blocks(chunks, n_times, stft, model, hops, threads):
-                yield block
-                bar.update(min(block.images.shape[1] / setup.sample_rate, bar.total - bar.n))
-
-    def _required_prior(self, setup: Setup) -> Prior:
-        if setup.prior is None:
+    def _required_prior(self, recording: Recording) -> Prior:
+        if recording.prior is None:
             name = type(self).__name__
             raise ValueError(
                 f"{name} needs a prior, and the recording has none. Put RoomGeometryPrior before "
                 f"it, as in make_pipeline(RoomGeometryPrior(), {name}()), or pass "
                 "Recording(..., prior=prior)"
             )
-        return setup.prior
+        return recording.prior
 
 
-def join_images(blocks: Iterable[Block], n_times: int) -> Array:
-    """Put the blocks' images end to end."""
-    images = np.empty(0)
-    for block in blocks:
-        n_sources, length, n_channels = block.images.shape
-        if length == n_times:
-            images = block.images
-            continue
-        if not block.start:
-            images = np.empty((n_sources, n_times, n_channels), block.images.dtype)
-        images[:, block.start : block.start + length] = block.images
-    return images
+def _with_progress(
+    pieces: Iterable[Piece], recording: Recording, verbose: int | None
+) -> Iterator[Piece]:
+    with progress_bar(recording.duration, "s", verbose) as bar:
+        for piece in pieces:
+            bar.update(min(piece.images.shape[1] / recording.sample_rate, bar.total - bar.n))
+            yield piece
 
 
-def check_n_sources(n_sources: Any, setup: Setup, needed_by: str | None) -> None:
+def check_n_sources(n_sources: Any, recording: Recording, needed_by: str | None) -> None:
     """Check an ``n_sources`` parameter against what a recording says."""
     if n_sources is None:
-        if needed_by and not setup.n_sources:
+        if needed_by and not recording.n_sources:
             raise ValueError(f"{needed_by} needs n_sources, as the recording does not tell it")
         return
     n_sources = check_integer("n_sources", n_sources, 1, MAX_SOURCES)
-    if setup.n_sources not in (0, n_sources):
-        found = count_of(setup.n_sources, "source")
+    if recording.n_sources not in (0, n_sources):
+        found = count_of(recording.n_sources, "source")
         raise ValueError(f"n_sources is {n_sources} but the recording has {found}")

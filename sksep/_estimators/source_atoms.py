@@ -11,14 +11,14 @@ from .._engine.stft import Stft
 from .._models.bands import Bands
 from .._models.joint import BROAD_DICTIONARY
 from .._values.dictionary import Dictionary
-from .._values.recording import Recording, Setup, check_references
+from .._values.recording import Recording, check_references
 from .dictionary_learner import DictionaryLearner
 
 
-def check_dictionary(dictionary: Any, setup: Setup, *, allow_none: bool) -> None:
+def check_dictionary(dictionary: Any, recording: Recording, *, allow_none: bool) -> None:
     """Check the parameter, and that a given dictionary has each speaker that is named."""
     if isinstance(dictionary, Dictionary):
-        for name in () if dictionary.is_universal else filter(None, setup.speakers or ()):
+        for name in () if dictionary.is_universal else filter(None, recording.speakers or ()):
             dictionary[name]
     elif not (
         isinstance(dictionary, DictionaryLearner)
@@ -41,8 +41,9 @@ def fit_dictionary(dictionary: Any, X: list[Recording], y: Any, n_jobs: Any) -> 
         for j, (name, image) in enumerate(zip(names, images, strict=False)):
             if image.any():
                 speakers = (name or f"unnamed source {j + 1}",)
-                solo = Setup(recording.sample_rate, recording.n_channels, speakers=speakers)
-                solos.append(Recording._of(audio=image, _setup=solo))
+                shared = image.view()
+                shared.flags.writeable = False  # A recording copies audio that could change.
+                solos.append(Recording(shared, recording.sample_rate, speakers=speakers))
     if not solos:
         raise ValueError("the images in y are all silent, so there is nothing to learn from")
     learner = clone(dictionary)
@@ -52,13 +53,15 @@ def fit_dictionary(dictionary: Any, X: list[Recording], y: Any, n_jobs: Any) -> 
 
 
 def source_atoms(
-    dictionary: Dictionary, setup: Setup, n_sources: int, stft: Stft, *, widen: bool = False
+    dictionary: Dictionary, recording: Recording, n_sources: int, stft: Stft, *, widen: bool = False
 ) -> tuple[Bands, list[Array]]:
     """Give the bands of an STFT, and on them each source's own block or else all the atoms.
 
     With ``widen``, the atoms of speakers gain the bundled ones if they are few.
     """
-    names = [name if name in dictionary else None for name in setup.speakers or [None] * n_sources]
+    names = [
+        name if name in dictionary else None for name in recording.speakers or [None] * n_sources
+    ]
     blocks = {name: _on_bands(dictionary, name, stft) for name in set(names)}
     if widen and not dictionary.is_universal:
         blocks = {name: _widened(block, stft) for name, block in blocks.items()}

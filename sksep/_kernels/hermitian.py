@@ -33,6 +33,22 @@ def packed_outer(vectors: Array) -> Array:
     return left @ np.stack([real, imaginary], axis=-2)
 
 
+def check_covariances(name: str, value: Any) -> Array:
+    """Accept Hermitian matrices, ``(..., n, n)``, that have no negative eigenvalue."""
+    matrices = np.asarray(value)
+    if matrices.dtype.kind not in "iufc" or not np.isfinite(matrices).all():
+        raise ValueError(f"{name} must hold only finite numbers")
+    rounding = 1e-4 * abs(matrices).max(axis=(-1, -2))
+    mirrored = matrices.conj().swapaxes(-1, -2)
+    if (abs(matrices - mirrored).max(axis=(-1, -2)) > rounding).any():
+        raise ValueError(f"{name} must be Hermitian: each equal to its conjugate transpose")
+    matrices = (matrices + mirrored).astype(complex) / 2
+    lowest = np.linalg.eigvalsh(matrices)[..., 0]
+    if (lowest < -rounding).any():
+        raise ValueError(f"{name} must be positive semi-definite, with no negative eigenvalue")
+    return matrices + np.maximum(-lowest, 0)[..., None, None] * np.eye(matrices.shape[-1])
+
+
 def principal(matrices: Array) -> Array:
     """Give the ``v``, ``(..., n)``, whose ``v vᴴ`` is nearest to each complex matrix."""
     values, vectors = np.linalg.eigh(matrices)

@@ -10,11 +10,12 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.optimize import linear_sum_assignment
 
 from .._basics.types import Array
-from .._engine.stft import Spectra, Stft
+from .._engine.model import Estimate
+from .._engine.spectra import Spectra
+from .._engine.stft import Stft
 from .._engine.threads import Threads
 from .._kernels.hermitian import pack, principal, unpack
 from . import acoustics
-from .gaussian import Estimate
 
 _N_CLUSTERS = 30
 _MOST_FRAMES = 320

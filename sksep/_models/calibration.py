@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
+from .._engine.spectra import Spectra
 from .._engine.threads import Threads, even_slices
 from .._kernels import hermitian
 from . import acoustics

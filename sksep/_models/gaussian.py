@@ -1,47 +1,23 @@
 """The local Gaussian model on whole spectra: buffers and threads around the kernels.
 
-Throughout the core, ``variances`` are float32 ``(n_sources, n_bands, padded frames)`` and
+Throughout the models, ``variances`` are float32 ``(n_sources, n_bands, padded frames)`` and
 ``covariances`` are packed float64 ``(n_bins, n_sources, n_channels, n_channels)``. A band is
 a run of bins that share their variances; often it is one bin.
 """
 
-from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
-from .._engine.threads import Threads, even_slices
+from .._engine.model import Estimate, n_tasks
+from .._engine.spectra import Spectra
+from .._engine.threads import Threads
 from .._kernels import passes
 from .._kernels.lanes import WIDTH, padded
 
 _NOT_SMOOTHED = np.empty((0, 0, 0, 0))
 _NO_STATISTICS = np.empty((0, 0, 0, 0), np.float32)
-# A task is about this many matrix entries, which fit a core's cache in float64.
-_ENTRIES_A_TASK = 1 << 17
-_FEWEST_TASKS, _MOST_TASKS = 2, 32
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """What a separator has found, with one band for each bin."""
-
-    variances: Array
-    covariances: Array
-    loss: Array
-    """The loss at the start of each iteration."""
-    prior: Array | None = None
-    """The M that the covariances were drawn to, if any."""
-    has_residual: bool = False
-    """Whether the last source is only the model's noise, which the others share."""
-
-    def normalized(self) -> "Estimate":
-        """Give the same model with each R at a trace of ``n_channels``, so that v is power."""
-        levels = np.einsum("fjii->fj", self.covariances) / self.covariances.shape[2] + 1e-30
-        variances = self.variances * levels.T[..., None].astype(np.float32, order="C")
-        covariances = self.covariances / levels[..., None, None]
-        return replace(self, variances=variances, covariances=covariances)
 
 
 class BinRange:
@@ -124,17 +100,12 @@ class BinRange:
         )
 
 
-def _n_tasks(spectra: Spectra) -> int:
-    entries = spectra.values.size * spectra.values.shape[1]
-    return int(np.clip(2 * round(entries / _ENTRIES_A_TASK / 2), _FEWEST_TASKS, _MOST_TASKS))
-
-
 def bin_ranges(spectra: Spectra, n_weights: int, edges: Array | None = None) -> list[BinRange]:
     """Cut the bands into tasks of about equal work. Without ``edges``, a band is a bin."""
     if edges is None:
         edges = np.arange(len(spectra.values) + 1)
     work = edges + np.arange(len(edges))
-    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], _n_tasks(spectra) + 1)))
+    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_tasks(spectra) + 1)))
     return [BinRange(spectra, edges, slice(*pair), n_weights) for pair in pairwise(cuts.tolist())]
 
 
@@ -185,29 +156,3 @@ def fit_duong(
         spectra, variances, covariances, prior, kappa, n_iter, threads, smooth=True
     )
     return Estimate(variances, covariances, loss, prior)
-
-
-def wiener_filter(spectra: Spectra, estimate: Estimate, threads: Threads) -> Array:
-    """Give the images' spectra, complex64 ``(n_sources, n_bins, n_channels, padded frames)``."""
-    images = np.empty((len(estimate.variances), *spectra.values.shape), np.complex64)
-    channels = (0,) * spectra.values.shape[1]
-
-    def run(bins: slice) -> None:
-        passes.wiener(
-            channels,
-            spectra.values,
-            bins.start,
-            bins.stop,
-            estimate.variances,
-            estimate.covariances,
-            images,
-        )
-
-    threads.map(run, even_slices(len(spectra.values), _n_tasks(spectra)))
-    if not estimate.has_residual:
-        return images
-    traces = np.einsum("fjii->jf", estimate.covariances).astype(np.float32)
-    powers = (estimate.variances * traces[..., None])[:-1] + np.float32(1e-30)
-    for image, share in zip(images, powers / powers.sum(axis=0), strict=False):
-        image += share[:, None] * images[-1]
-    return images[:-1]

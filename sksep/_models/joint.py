@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
+from .._engine.model import Estimate
+from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._kernels.passes import VARIANCE_FLOOR
 from .._kernels.updates import Rule
 from .bands import Bands
-from .gaussian import BinRange, Estimate, bin_ranges, fit_duong, fit_free_variances
+from .gaussian import BinRange, bin_ranges, fit_duong, fit_free_variances
 from .sources import SourceModel
 
 _N_ADAPTIVE_ATOMS = 8

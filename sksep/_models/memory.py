@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._basics.types import Array
-from .gaussian import Estimate
+from .._engine.model import Estimate
 
 _WEIGHT_IN_FRAMES = 40.0
 _KEPT = 0.9
 _PRIOR_SHARE = 0.02
 
 
-@dataclass
+@dataclass(frozen=True)
 class SpatialMemory:
     """A mean of past covariances, weighted by how much of each block the source made up.
 
@@ -20,26 +20,28 @@ class SpatialMemory:
     weighs almost nothing here, so the talker is held to the place of their last words.
     """
 
-    total: Array | None = None
-    weights: Array | None = None
+    total: Array
+    weights: Array
+    latest: Array
+    """The covariances of the last block."""
 
-    def add(self, estimate: Estimate) -> None:
-        estimate = estimate.normalized()
-        power = estimate.variances.sum(axis=2, dtype=np.float64).T
+    @classmethod
+    def after(cls, memory: "SpatialMemory | None", estimate: Estimate) -> "SpatialMemory":
+        """Give what is remembered once a block has been fitted."""
+        levels = np.einsum("fjii->fj", estimate.covariances) / estimate.covariances.shape[2] + 1e-30
+        covariances = estimate.covariances / levels[..., None, None]
+        power = estimate.variances.sum(axis=2, dtype=np.float64).T * levels
         shares = power / power.sum(axis=1, keepdims=True)
         overall = (shares * power.sum(axis=1, keepdims=True) ** 0.5).sum(axis=0)
         weights = (len(overall) * overall / overall.sum())[:, None, None] ** 2
-        if self.total is None or self.weights is None:
-            self.total, self.weights = weights * estimate.covariances, weights
-        else:
-            kept = _KEPT**weights
-            self.total = kept * self.total + weights * estimate.covariances
-            self.weights = kept * self.weights + weights
+        if memory is None:
+            return cls(weights * covariances, weights, covariances)
+        kept = _KEPT**weights
+        total = kept * memory.total + weights * covariances
+        return cls(total, kept * memory.weights + weights, covariances)
 
     def sharpen(self, prior: Array, kappa: float) -> tuple[Array, float]:
         """Give the prior and its weight for the next block."""
-        if self.total is None or self.weights is None:
-            return prior, kappa
         learned = (self.total + _PRIOR_SHARE * prior) / (self.weights + _PRIOR_SHARE)
         weight = kappa + _WEIGHT_IN_FRAMES
         return prior + _WEIGHT_IN_FRAMES / weight * (learned - prior), weight

@@ -11,11 +11,11 @@ from typing import TypeAlias
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
+from .._engine.model import Estimate, wiener_filter
+from .._engine.spectra import Spectra, real_dot
 from .._engine.threads import Threads, even_slices
 from .._kernels import hermitian
 from .._kernels.passes import VARIANCE_FLOOR
-from .gaussian import Estimate, wiener_filter
 
 Network: TypeAlias = Callable[[Array], Array]
 """Maps features, ``(n_sources, N_FEATURES, N_BINS, n_frames)``, to the logarithm of each
@@ -63,8 +63,8 @@ class LowBand:
             total = variances.sum(axis=0)
             own = out[:, :, bins]
             own[:, SHARE_FEATURE] = np.log(variances / total + np.float32(1e-4)) / SHARE_SCALE
-            own[:, 1] = np.log(_dot(images[:, bins], images[:, bins]) / energy + 1e-4) / 4
-            own[:, 2] = np.clip(_dot(images[:, bins], x) / energy, -1, 2) * 2
+            own[:, 1] = np.log(real_dot(images[:, bins], images[:, bins]) / energy + 1e-4) / 4
+            own[:, 2] = np.clip(real_dot(images[:, bins], x) / energy, -1, 2) * 2
             own[:, 3] = np.log(power[bins] / level + 1e-6) / 4 + 1
             own[:, 4] = np.log((power[bins] + 1e-6 * level) / (total + 1e-6 * level)) / 2
             own[:, 5] = np.log2(np.arange(bins.start, bins.stop) + 8)[:, None] / 2 - 3
@@ -83,12 +83,6 @@ def softmax(logits: Array) -> Array:
     return shares / shares.sum(axis=0)
 
 
-def _dot(first: Array, second: Array) -> Array:
-    """Give ``Re(aᴴ b)`` over the channel axis of complex64 ``(..., n_channels, n_frames)``."""
-    products = np.einsum("...in,...in->...n", first.view(np.float32), second.view(np.float32))
-    return products[..., ::2] + products[..., 1::2]
-
-
 def _direction_likelihood(x: Array, covariances: Array) -> Array:
     """Give how much likelier the direction of x is under each R_j than under their mean.
 
@@ -101,7 +95,7 @@ def _direction_likelihood(x: Array, covariances: Array) -> Array:
     log_det = 2 * np.log(np.einsum("fjii->fji", roots).real).sum(axis=2, keepdims=True)
     whitening = np.linalg.inv(roots).astype(np.complex64).reshape(len(x), -1, n_channels)
     white = (whitening @ x).reshape(*every.shape[:3], -1)
-    density = -n_channels * np.log(_dot(white, white) + _TINY) - log_det.astype(np.float32)
+    density = -n_channels * np.log(real_dot(white, white) + _TINY) - log_det.astype(np.float32)
     return (density[:, :-1] - density[:, -1:]).swapaxes(0, 1)
 
 

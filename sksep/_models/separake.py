@@ -5,19 +5,64 @@ more source for white noise. Transfer functions are ``(n_bins, n_sources, n_chan
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
+from .._engine.model import Estimate, Model, wiener_filter
+from .._engine.spectra import Spectra
 from .._engine.threads import Threads
-from .._kernels.hermitian import packed_outer, unpack
+from .._kernels.hermitian import packed_outer, principal, unpack
 from .._kernels.passes import COVARIANCE_FLOOR
 from .._kernels.updates import Rule
-from .gaussian import BinRange, Estimate, bin_ranges
+from .bands import Bands
+from .gaussian import BinRange, bin_ranges
 from .sources import SourceModel
 
 _POWER_FLOOR = 1e-9
+
+
+@dataclass(frozen=True)
+class SeparakeModel(Model):
+    """Either solver. The state is the transfer functions, which change only if ``learn``."""
+
+    is_em: bool
+    bands: Bands
+    atoms: list[Array]
+    transfer: Array
+    learn: bool
+    l1: float
+    noise_level: float
+    n_iter: int
+
+    def step(
+        self, state: Array | None, frames: Spectra, threads: Threads
+    ) -> tuple[Array | None, Estimate]:
+        estimate = (fit_em if self.is_em else fit_mu)(
+            frames,
+            SourceModel(frames, self.bands, self.atoms, n_spare=self.is_em),
+            self.transfer if state is None else state,
+            self.l1,
+            self.n_iter,
+            threads,
+            learn=self.learn,
+            noise_level=self.noise_level,
+        )
+        if self.learn:
+            known = estimate.covariances[:, : estimate.n_sources]
+            state = principal(unpack(known)) if self.is_em else np.einsum("fjii->fji", known) ** 0.5
+        return state, estimate
+
+    def render(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Array:
+        """Share EM's noise out by power: it is mostly the sources' own reverberation."""
+        images = wiener_filter(frames, estimate, threads)
+        if not estimate.has_background:
+            return images
+        powers = estimate.normalized().variances[:-1] + np.float32(1e-30)
+        for image, share in zip(images, powers / powers.sum(axis=0), strict=False):
+            image += share[:, None] * images[-1]
+        return images[:-1]
 
 
 def _iterate(
@@ -111,7 +156,7 @@ def fit_em(
 
     parts = bin_ranges(spectra, len(pairs), sources.bands.edges)
     loss = _iterate(sources, parts, step, Rule(True, float(l1)), n_iter, threads)
-    return Estimate(sources.bands.spread(v), covariances, loss, has_residual=True)
+    return Estimate(sources.bands.spread(v), covariances, loss, has_background=True)
 
 
 def _next_transfer(h: Array, noise: Array, gradients: Array, sums: Array) -> Array:

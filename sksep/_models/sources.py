@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
+from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._kernels.passes import VARIANCE_FLOOR
 from .._kernels.updates import Rule, update_source

@@ -5,7 +5,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import gammaln
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
+from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._kernels.hermitian import unpack
 from .gaussian import fit_duong

@@ -1,45 +1,27 @@
 """Separating from disk to disk, in memory that does not grow with the recording."""
 
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from sklearn.base import clone
-
 from .._basics.extras import require
+from .._engine.blocks import Piece
 from .._engine.jobs import n_cores
 from .._engine.threads import Threads
-from .._estimators.geometry_prior import RoomGeometryPrior
-from .._estimators.localizer import Localization, SourceLocalizer, with_sources
-from .._io.audio import AudioReader, wav_writer
-from .._io.files import PathLike, naming, write_text
+from .._estimators.separator import Run
+from .._io.audio import wav_writer
+from .._io.files import PathLike, write_text
 from .._io.outputs import check_outputs, source_paths
 from .._values.prior import Prior
-from .._values.recording import Recording, Setup, check_speakers
+from .._values.recording import Recording
 from .._values.scene import Scene
-from .separate import gather, split_separator
+from .._values.turns import Turns
+from .report import report_page
+from .separate import gather, prepare
 
 REPORT_NAME = "report.html"
-
-
-def file_setup(
-    reader: AudioReader,
-    scene: Scene | None,
-    speakers: Iterable[str | None] | None = None,
-    prior: Prior | None = None,
-) -> Setup:
-    """Describe audio on disk. A mismatch with its scene or prior names the file."""
-    with naming(reader.paths[0]):
-        return Setup(reader.sample_rate, reader.n_channels, scene, check_speakers(speakers), prior)
-
-
-def locate_file(localizer: SourceLocalizer, reader: AudioReader, setup: Setup) -> Localization:
-    """Locate the sources of audio on disk."""
-    n_times = reader.n_times
-    with Threads(n_cores(localizer.n_jobs)) as threads, naming(reader.paths[0]):
-        return localizer._locate(setup, reader.chunks(), n_times, threads)
 
 
 def separate_file(
@@ -50,6 +32,8 @@ def separate_file(
     *,
     speakers: Iterable[str | None] | None = None,
     prior: Prior | None = None,
+    turns: Turns | None = None,
+    channels: Sequence[int] | None = None,
     mono: bool = False,
     report: bool = False,
     overwrite: bool = False,
@@ -62,15 +46,14 @@ def separate_file(
     Parameters
     ----------
     estimator : estimator
-        A separator, or a pipeline or search that ends in one. Steps before it may be
-        :class:`SourceLocalizer` and :class:`RoomGeometryPrior`. It need be fitted only if
-        it learns from ``y``.
+        A separator, or a pipeline or search that ends in one. It need be fitted only if it
+        learns from ``y``. A step of your own that asks for ``recording.audio`` reads it all.
     path : path or list of paths
         The recording, or one file for each microphone.
     folder : path
         Receives ``<name>.wav`` for each source. It is made if need be.
-    scene, speakers, prior : optional
-        As for :class:`Recording`.
+    scene, speakers, prior, turns, channels : optional
+        As for :meth:`Recording.from_file`.
     mono : bool, default=False
         Write each source as the first microphone hears it.
     report : bool, default=False
@@ -85,46 +68,36 @@ def separate_file(
     list of Path
         The files written.
     """
-    steps, separator = split_separator(estimator)
     if report:
         require("matplotlib", "plot", "a report")
-    reader, folder, found = AudioReader(path), Path(folder), None
-    setup = file_setup(reader, scene, speakers, prior)
-    for step in steps:
-        if isinstance(step, SourceLocalizer):
-            setup = with_sources(setup, found := locate_file(step, reader, setup))
-        elif isinstance(step, RoomGeometryPrior):
-            setup = step._prepare(setup)
-        else:
-            raise ValueError(f"separate_file cannot run {type(step).__name__} on a file")
-    if not hasattr(separator, "n_recordings_in_"):
-        sample = Recording._of(audio=np.zeros((1, setup.n_channels)), _setup=setup)
-        separator = clone(separator).fit([sample])
-
-    paths = source_paths(folder, separator._names(setup))
-    outputs = [*paths, folder / REPORT_NAME] if report else paths
-    check_outputs(outputs, [*reader.paths, *keep], overwrite)
-    n_times, n_written = reader.n_times, 1 if mono else setup.n_channels
-    folder.mkdir(parents=True, exist_ok=True)
+    inputs = [Path(path)] if isinstance(path, str | os.PathLike) else [*map(Path, path)]
+    recording = Recording.open(inputs, scene, speakers, prior, turns, channels=channels)
+    separator, recording = prepare(estimator, recording)
+    paths = source_paths(Path(folder), separator.layout(recording).names)
+    outputs = [*paths, Path(folder, REPORT_NAME)] if report else paths
+    check_outputs(outputs, [*inputs, *keep], overwrite)
+    shape = recording.n_times, 1 if mono else recording.n_channels
     with Threads(n_cores(separator.n_jobs)) as threads, ExitStack() as stack:
+        run = separator.run(recording, threads, mono=mono)
+        Path(folder).mkdir(parents=True, exist_ok=True)
         files = [
-            stack.enter_context(wav_writer(one, setup.sample_rate, n_times, n_written))
-            for one in paths
+            stack.enter_context(wav_writer(one, recording.sample_rate, *shape)) for one in paths
         ]
-        page = None
-        for block in separator._blocks(setup, reader.chunks(), n_times, threads, separator.verbose):
-            for file, image in zip(files, block.images, strict=True):
-                file.write(image[:, :n_written])
-            if report and page is None:
-                from .report import report_page
-
-                opening = Recording._of(audio=block.images.sum(axis=0), _setup=setup)
-                duration = n_times / setup.sample_rate
-                page = report_page(
-                    gather(separator, opening, [block]), found, reader.paths, paths, duration
-                )
+        opening: list[Piece] = []
+        for piece in run.pieces:
+            for file, image in zip(files, piece.images, strict=True):
+                file.write(image)
+            if report and not opening:
+                opening.append(piece)
         for file in files:
             file.close()
-        if page is not None:
-            write_text(outputs[-1], page)
+        if report:
+            write_text(outputs[-1], _report(run, opening[0], recording, inputs, paths))
     return outputs
+
+
+def _report(
+    run: Run, opening: Piece, recording: Recording, inputs: list[Path], paths: list[Path]
+) -> str:
+    separation = gather(run._replace(pieces=iter([opening])), recording, opening.images.shape[1])
+    return report_page(separation, recording.localization, inputs, paths, recording.duration)

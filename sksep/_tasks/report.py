@@ -54,12 +54,16 @@ def report_page(
     recording, n_rows = separation.recording, 1 + len(separation.images)
     title = escape(", ".join(path.name for path in inputs))
     summary = f"{duration:.1f} s, {recording.n_channels} channels, {recording.sample_rate} Hz."
-    if recording.duration < duration:
-        summary += f" This page shows the first {recording.duration:.0f} s."
+    if (shown := separation.images.shape[1] / recording.sample_rate) < duration:
+        summary += f" This page shows the first {shown:.0f} s."
     parts = [
         f"<h1>{title}</h1><p>{summary} The players have the first microphone.</p>",
         players(
-            recording.audio, separation.images, separation.names, recording.sample_rate, outputs
+            separation.images.sum(axis=0),
+            separation.images,
+            separation.names,
+            recording.sample_rate,
+            outputs,
         ),
         _picture("Spectrograms", plot.plot_spectrograms, separation, 1.4 * n_rows, n_rows),
     ]

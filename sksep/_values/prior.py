@@ -1,7 +1,7 @@
 """What is known of the acoustics before a recording is heard."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,10 +23,17 @@ from .._models import acoustics, geometry
 from .room import TYPICAL_ROOM
 from .value import Value
 
-if TYPE_CHECKING:
-    from .recording import Recording
-
 _DIFFUSE_SHARE = 0.1
+
+
+@runtime_checkable
+class _Solo(Protocol):
+    """What a prior needs of a Recording, which holds priors and so cannot be imported here."""
+
+    sample_rate: int
+
+    @property
+    def audio(self) -> Array: ...
 
 
 class Prior(Value):
@@ -41,6 +48,8 @@ class Prior(Value):
     n_sources, n_channels : int
     t60 : float
         The reverberation time that ``m="auto"`` goes by; 0.3 s where it is not known.
+    is_measured : bool
+        False only for a prior that :class:`RoomGeometryPrior` made, which it will make anew.
     delays, gains : ndarray of shape (n_sources, n_channels, 1 + n_echoes)
         In a prior of echoes: each path's delay in seconds and its amplitude, the direct
         path first.
@@ -60,6 +69,7 @@ class Prior(Value):
     n_sources: int
     n_channels: int
     t60: float = TYPICAL_ROOM.t60
+    is_measured: bool = True
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(
@@ -159,14 +169,14 @@ class Prior(Value):
         )
 
     @staticmethod
-    def from_recordings(solos: "Iterable[Recording]") -> "Prior":
+    def from_recordings(solos: Iterable[_Solo]) -> "Prior":
         """Calibrate from one :class:`Recording` of each seat alone, in the sources' order.
 
         A few seconds of anyone's speech, or of noise, in a quiet room are enough.
         """
-        from .recording import check_recordings
-
-        solos = check_recordings(solos, "solos")
+        solos = list(solos) if isinstance(solos, Iterable) else []
+        if not solos or not all(isinstance(solo, _Solo) for solo in solos):
+            raise ValueError("solos must be a list of Recordings, one for each source")
         _check_measurements([solo.audio for solo in solos], "recording")
         stft = Stft.at(max(solo.sample_rate for solo in solos))
         measured = [_measure(solo.audio, solo.sample_rate, stft) for solo in solos]
@@ -181,7 +191,7 @@ class Prior(Value):
         complex ndarray of shape (n_sources, n_bins, n_channels, n_channels)
         """
         stft = check_stft(check_sample_rate(sample_rate), n_fft, None)
-        return hermitian.unpack(self._covariances(stft)).swapaxes(0, 1)
+        return hermitian.unpack(self.expected(stft)).swapaxes(0, 1)
 
     def transfer_functions(self, sample_rate: int, n_fft: int | None = None) -> Array:
         """Give the transfer functions: the sum of the paths, or the best rank-1 fit.
@@ -191,9 +201,17 @@ class Prior(Value):
         complex ndarray of shape (n_sources, n_bins, n_channels)
         """
         stft = check_stft(check_sample_rate(sample_rate), n_fft, None)
-        return self._transfer(stft).swapaxes(0, 1)
+        return self.transfer(stft).swapaxes(0, 1)
 
-    def _covariances(self, stft: Stft) -> Array:
+    def pick(self, channels: Array) -> "Prior":
+        """Give the prior of some of the channels, counted from 0."""
+        return self._of(**{**vars(self), **self._picked(channels), "n_channels": len(channels)})
+
+    def _picked(self, channels: Array) -> dict[str, Array | None]:
+        """Give the attributes that have an axis of channels, cut to some of them."""
+        raise NotImplementedError
+
+    def expected(self, stft: Stft) -> Array:
         """Give M, packed, ``(n_bins, n_sources, n_channels, n_channels)``."""
         return acoustics.normalize(self._second_moments(stft))
 
@@ -201,11 +219,11 @@ class Prior(Value):
         """Give a new array like M, at the level that each frequency really has."""
         raise NotImplementedError
 
-    def _transfer(self, stft: Stft) -> Array:
+    def transfer(self, stft: Stft) -> Array:
         """Give H, ``(n_bins, n_sources, n_channels)``."""
         return hermitian.principal(hermitian.unpack(self._second_moments(stft)))
 
-    def _coherence(self, stft: Stft) -> Array:
+    def coherence(self, stft: Stft) -> Array:
         """Give Ω, ``(n_bins, n_channels, n_channels)``: the identity if it is not known."""
         return np.tile(np.eye(self.n_channels), (stft.n_bins, 1, 1))
 
@@ -229,25 +247,34 @@ class EchoPrior(Prior):
     def n_echoes(self) -> int:
         return int(self.delays.shape[2]) - 1
 
-    def _transfer(self, stft: Stft) -> Array:
+    def as_geometric(self) -> Self:
+        """Mark a prior as predicted from a scene."""
+        return self._of(**{**vars(self), "is_measured": False})
+
+    def _picked(self, channels: Array) -> dict[str, Array | None]:
+        spacing = None if self._spacing is None else self._spacing[np.ix_(channels, channels)]
+        paths = {"delays": self.delays[:, channels], "gains": self.gains[:, channels]}
+        return {**paths, "_spacing": spacing}
+
+    def transfer(self, stft: Stft) -> Array:
         return acoustics.transfer_functions(self.delays, self.gains, stft).transpose(2, 0, 1)
 
-    def _coherence(self, stft: Stft) -> Array:
+    def coherence(self, stft: Stft) -> Array:
         if self._spacing is None:
-            return super()._coherence(stft)
+            return super().coherence(stft)
         return acoustics.diffuse_coherence(self._spacing, stft.frequencies)
 
-    def _blurred(self, stft: Stft, degrees: float) -> Array:
+    def blurred(self, stft: Stft, degrees: float) -> Array:
         """Give M for directions that are known only to within some angle."""
         return acoustics.normalize(self._second_moments(stft, degrees))
 
     def _second_moments(self, stft: Stft, degrees: float = 0) -> Array:
-        moments = hermitian.packed_outer(self._transfer(stft))
+        moments = hermitian.packed_outer(self.transfer(stft))
         if degrees and self._spacing is not None:
             moments *= acoustics.blurred_coherence(self._spacing, stft.frequencies, degrees)[
                 :, None
             ]
-        moments += self.diffuse_power[:, None, None] * self._coherence(stft)[:, None]
+        moments += self.diffuse_power[:, None, None] * self.coherence(stft)[:, None]
         return moments
 
     def _origin(self) -> str:
@@ -259,6 +286,9 @@ class _ResponsePrior(Prior):
 
     _responses: Array
     _sample_rate: int
+
+    def _picked(self, channels: Array) -> dict[str, Array | None]:
+        return {"_responses": self._responses[..., channels]}
 
     def _second_moments(self, stft: Stft) -> Array:
         return np.stack([_measure(h, self._sample_rate, stft) for h in self._responses], axis=1)
@@ -272,11 +302,21 @@ class GridPrior(Prior):
     _locked: bool
 
     @classmethod
-    def of(cls, moments: Array, stft: Stft, *, locked: bool) -> "GridPrior":
+    def of(
+        cls, moments: Array, stft: Stft, *, locked: bool, t60: float = TYPICAL_ROOM.t60
+    ) -> "GridPrior":
         _, n_sources, n_channels, _ = moments.shape
         return cls._of(
-            n_sources=n_sources, n_channels=n_channels, _moments=moments, _stft=stft, _locked=locked
+            n_sources=n_sources,
+            n_channels=n_channels,
+            t60=t60,
+            _moments=moments,
+            _stft=stft,
+            _locked=locked,
         )
+
+    def _picked(self, channels: Array) -> dict[str, Array | None]:
+        return {"_moments": self._moments.take(channels, axis=2).take(channels, axis=3)}
 
     def _second_moments(self, stft: Stft) -> Array:
         own = self._stft

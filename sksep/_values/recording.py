@@ -1,60 +1,24 @@
 """One sample of ``X``: audio, and what is known of it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._basics.checks import as_samples, check_audio, check_sample_rate, count_of
+from .._basics.limits import MAX_SOURCES
 from .._basics.types import Array
+from .._engine.samples import InMemory, Picked, Samples, read_whole
 from .._io.audio import AudioReader
-from .._io.files import PathLike
+from .._io.files import PathLike, naming
+from .localization import Localization
 from .prior import Prior
-from .scene import Scene
+from .scene import Scene, numbered_names
+from .turns import Turns
 from .value import Value
 
 _KEEP: Any = object()
-
-
-@dataclass(frozen=True)
-class Setup:
-    """All of a recording but its samples, which may still be on disk."""
-
-    sample_rate: int
-    n_channels: int
-    scene: Scene | None = None
-    speakers: tuple[str | None, ...] | None = None
-    prior: Prior | None = None
-
-    def __post_init__(self) -> None:
-        for name, kind in ("scene", Scene), ("prior", Prior):
-            if not isinstance(value := getattr(self, name), kind | None):
-                raise ValueError(f"{name} must be a {kind.__name__}, got {type(value).__name__}")
-        channels = f"the recording has {count_of(self.n_channels, 'channel')}"
-        if self.scene and self.scene.n_channels != self.n_channels:
-            found = count_of(self.scene.n_channels, "microphone")
-            raise ValueError(f"{channels} but its scene has {found}")
-        if self.prior and self.prior.n_channels != self.n_channels:
-            raise ValueError(f"{channels} but its prior has {self.prior.n_channels}")
-        counts = self._counts()
-        if len(set(counts.values())) > 1:
-            found = ", ".join(f"{count} in its {name}" for name, count in counts.items())
-            raise ValueError(f"the recording's counts of sources differ: {found}")
-
-    def _counts(self) -> dict[str, int]:
-        counts = {
-            "prior": self.prior.n_sources if self.prior else 0,
-            "scene": self.scene.n_sources if self.scene else 0,
-            "speakers": len(self.speakers or ()),
-        }
-        return {name: count for name, count in counts.items() if count}
-
-    @property
-    def n_sources(self) -> int:
-        """The number of sources; 0 if nothing tells."""
-        return max(self._counts().values(), default=0)
 
 
 class Recording(Value):
@@ -77,6 +41,15 @@ class Recording(Value):
         :class:`Dictionary`. ``None`` in the list is an unknown speaker.
     prior : Prior, optional
         With one, the recording can go straight to a separator.
+    turns : Turns, optional
+        Who spoke when. With a scene that has sources, the names must be the scene's.
+
+    Attributes
+    ----------
+    ordered : bool
+        Whether the order of the sources is the user's. It is not if a step found them.
+    localization : Localization or None
+        What :class:`SourceLocalizer` found, if the sources are from there.
 
     Examples
     --------
@@ -86,8 +59,14 @@ class Recording(Value):
     Recording(2 s, 2 channels, 16000 Hz)
     """
 
-    audio: Array
-    _setup: Setup
+    samples: Samples
+    sample_rate: int
+    scene: Scene | None
+    speakers: tuple[str | None, ...] | None
+    prior: Prior | None
+    turns: Turns | None
+    ordered: bool = True
+    localization: Localization | None = None
 
     def __init__(
         self,
@@ -96,6 +75,7 @@ class Recording(Value):
         scene: Scene | None = None,
         speakers: Iterable[str | None] | None = None,
         prior: Prior | None = None,
+        turns: Turns | None = None,
     ) -> None:
         samples = check_audio("the audio", audio)
         if isinstance(scene, Scene) and len(samples) == scene.n_channels != samples.shape[1]:
@@ -105,9 +85,9 @@ class Recording(Value):
             )
         if samples.flags.writeable and np.may_share_memory(samples, np.asarray(audio)):
             samples = samples.copy()
-        rate = check_sample_rate(sample_rate)
-        setup = Setup(rate, samples.shape[1], scene, check_speakers(speakers), prior)
-        self._set(audio=samples, _setup=setup)
+        self._set(samples=InMemory(samples), sample_rate=check_sample_rate(sample_rate))
+        self._set(scene=scene, speakers=check_speakers(speakers), prior=prior, turns=turns)
+        self._check()
 
     @classmethod
     def from_file(
@@ -116,11 +96,36 @@ class Recording(Value):
         scene: Scene | None = None,
         speakers: Iterable[str | None] | None = None,
         prior: Prior | None = None,
+        turns: Turns | None = None,
+        *,
+        channels: Sequence[int] | None = None,
     ) -> "Recording":
-        """Read any audio file that soundfile reads, or a list of one file a microphone."""
-        reader = AudioReader(path)
-        setup = Setup(reader.sample_rate, reader.n_channels, scene, check_speakers(speakers), prior)
-        return cls._of(audio=reader.read(), _setup=setup)
+        """Read any audio file that soundfile reads, or a list of one file a microphone.
+
+        ``channels`` picks and orders the file's channels, counting from 0.
+        """
+        on_disk = cls.open(path, scene, speakers, prior, turns, channels=channels)
+        return on_disk.replace(samples=InMemory(read_whole(on_disk.samples)))
+
+    @classmethod
+    def open(
+        cls,
+        path: PathLike | Sequence[PathLike],
+        scene: Scene | None = None,
+        speakers: Iterable[str | None] | None = None,
+        prior: Prior | None = None,
+        turns: Turns | None = None,
+        *,
+        channels: Sequence[int] | None = None,
+    ) -> "Recording":
+        """Do as :meth:`from_file` does, but leave the audio on disk.
+
+        The steps of sksep read it a piece at a time. Asking for ``audio`` reads all of it.
+        """
+        reader = AudioReader(path, channels)
+        with naming(reader.paths[0]):
+            bare = cls._of(samples=reader, sample_rate=reader.sample_rate)
+            return bare.replace(scene=scene, speakers=speakers, prior=prior, turns=turns)
 
     def replace(
         self,
@@ -128,49 +133,121 @@ class Recording(Value):
         scene: Scene | None = _KEEP,
         speakers: Iterable[str | None] | None = _KEEP,
         prior: Prior | None = _KEEP,
+        turns: Turns | None = _KEEP,
+        audio: ArrayLike = _KEEP,
+        samples: Samples = _KEEP,
     ) -> "Recording":
-        """Give a recording that shares this audio, with another scene, speakers or prior."""
-        setup = Setup(
-            self.sample_rate,
-            self.n_channels,
-            self.scene if scene is _KEEP else scene,
-            self.speakers if speakers is _KEEP else check_speakers(speakers),
-            self.prior if prior is _KEEP else prior,
+        """Give a recording like this one, with some things changed. The audio is shared.
+
+        A step of your own that filters the sound gives ``audio``. One that works from disk gives
+        ``samples``: any object with ``n_times``, ``n_channels``, ``dtype`` and ``chunks()``.
+        """
+        given = {"scene": scene, "speakers": speakers, "prior": prior, "turns": turns}
+        changes: dict[str, Any] = {name: it for name, it in given.items() if it is not _KEEP}
+        if speakers is not _KEEP:
+            changes["speakers"] = check_speakers(speakers)
+        if scene is not _KEEP:
+            changes |= {"ordered": True, "localization": None}
+        if audio is not _KEEP:
+            samples = Recording(audio, self.sample_rate).samples
+        if samples is not _KEEP:
+            changes["samples"] = samples
+        return self._changed(**changes)
+
+    def with_found(self, **found: Any) -> "Recording":
+        """Give a recording whose sources a step has found, and so are in no order of the user's.
+
+        ``found`` is any of ``scene``, ``turns`` and ``localization``. What followed the earlier
+        order is dropped.
+        """
+        return self._changed(
+            **{"speakers": None, "prior": None, "turns": None, **found}, ordered=False
         )
-        return self._with(setup)
 
-    def _with(self, setup: Setup) -> "Recording":
-        return self if setup is self._setup else self._of(audio=self.audio, _setup=setup)
+    def pick(self, channels: ArrayLike, signs: ArrayLike = 1) -> "Recording":
+        """Give the recording of some channels, counted from 0, each multiplied by a sign."""
+        picked, scene = np.arange(self.n_channels)[np.asarray(channels)], self.scene
+        return self._changed(
+            samples=Picked(self.samples, picked, np.broadcast_to(signs, picked.shape)),
+            scene=scene
+            and Scene(scene.microphones[picked], scene.sources, scene.room, scene.names),
+            prior=self.prior and self.prior.pick(picked),
+        )
+
+    def _changed(self, **changes: Any) -> "Recording":
+        made = self._of(**{**vars(self), **changes})
+        made._check()
+        return made
+
+    def _check(self) -> None:
+        for name, kind in ("scene", Scene), ("prior", Prior), ("turns", Turns):
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise ValueError(f"{name} must be a {kind.__name__}, got {type(value).__name__}")
+        channels = f"the recording has {count_of(self.n_channels, 'channel')}"
+        if self.scene and self.scene.n_channels != self.n_channels:
+            found = count_of(self.scene.n_channels, "microphone")
+            raise ValueError(f"{channels} but its scene has {found}")
+        if self.prior and self.prior.n_channels != self.n_channels:
+            raise ValueError(f"{channels} but its prior has {self.prior.n_channels}")
+        counts = self._counts()
+        if len(set(counts.values())) > 1:
+            found = ", ".join(f"{count} in its {name}" for name, count in counts.items())
+            raise ValueError(f"the recording's counts of sources differ: {found}")
+        for name in self.turns.names if self.turns else ():
+            if name not in self.names:
+                raise ValueError(
+                    f"the turns name {name!r}, but the recording's sources are "
+                    f"{', '.join(map(repr, self.names))}: use the same names in both"
+                )
+        if self.n_sources > MAX_SOURCES:
+            raise ValueError(f"there are {self.n_sources} sources, and the limit is {MAX_SOURCES}")
+
+    def _counts(self) -> dict[str, int]:
+        counts = {
+            "prior": self.prior.n_sources if self.prior else 0,
+            "scene": self.scene.n_sources if self.scene else 0,
+            "speakers": len(self.speakers or ()),
+        }
+        return {name: count for name, count in counts.items() if count}
 
     @property
-    def sample_rate(self) -> int:
-        """In Hz."""
-        return self._setup.sample_rate
+    def names(self) -> tuple[str, ...]:
+        """The sources' names: the scene's, or else the turns', or else numbered."""
+        if self.scene and self.scene.n_sources:
+            return self.scene.names
+        numbered = numbered_names(max(self._counts().values(), default=0))
+        spoken = tuple(self.turns.names) if self.turns else ()
+        is_own_list = len(numbered) in (0, len(spoken)) and not set(spoken) <= set(numbered)
+        return spoken if is_own_list else numbered
 
     @property
-    def scene(self) -> Scene | None:
-        """Where the microphones and the sources are."""
-        return self._setup.scene
+    def n_sources(self) -> int:
+        """The number of sources; 0 if nothing tells."""
+        return len(self.names)
 
     @property
-    def speakers(self) -> tuple[str | None, ...] | None:
-        """Who talks, one name a source."""
-        return self._setup.speakers
+    def audio(self) -> Array:
+        """All the samples, ``(n_times, n_channels)``, which cannot be changed."""
+        samples = self.samples
+        audio = (samples.audio if isinstance(samples, InMemory) else read_whole(samples)).view(
+            np.ndarray
+        )
+        audio.flags.writeable = False
+        return audio
 
-    @property
-    def prior(self) -> Prior | None:
-        """What is known of the acoustics."""
-        return self._setup.prior
+    def chunks(self) -> Iterator[Array]:
+        """Yield the audio as consecutive ``(n, n_channels)`` arrays, wherever it is kept."""
+        return self.samples.chunks()
 
     @property
     def n_times(self) -> int:
         """The number of samples in each channel."""
-        return len(self.audio)
+        return self.samples.n_times
 
     @property
     def n_channels(self) -> int:
         """The number of channels."""
-        return self._setup.n_channels
+        return self.samples.n_channels
 
     @property
     def duration(self) -> float:
@@ -180,8 +257,10 @@ class Recording(Value):
     def __repr__(self) -> str:
         parts = [f"{self.duration:.4g} s", count_of(self.n_channels, "channel")]
         parts.append(f"{self.sample_rate} Hz")
-        if self._setup.n_sources:
-            parts.append(count_of(self._setup.n_sources, "source"))
+        if self.n_sources:
+            parts.append(count_of(self.n_sources, "source"))
+        if self.turns is not None:
+            parts.append(count_of(len(self.turns), "turn"))
         return f"Recording({', '.join(parts)}{', with a prior' if self.prior else ''})"
 
 
@@ -224,7 +303,7 @@ def check_references(X: list[Recording], y: Any, needed_by: str) -> list[Array]:
         raise ValueError(f"X has {count_of(len(X), 'recording')} but y has {len(y)}")
     checked = [as_samples(f"y[{index}]", images) for index, images in enumerate(y)]
     for index, (recording, images) in enumerate(zip(X, checked, strict=True)):
-        if images.shape[1:] != recording.audio.shape:
+        if images.shape[1:] != (recording.n_times, recording.n_channels):
             raise ValueError(
                 f"y[{index}] must have shape (n_sources, {recording.n_times}, "
                 f"{recording.n_channels}) to match its recording, got {images.shape}"

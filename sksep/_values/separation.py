@@ -1,14 +1,18 @@
 """One recording's separation, with the model that made it."""
 
+from typing import Any
+
 import numpy as np
 
 from .._basics.checks import count_of
 from .._basics.types import Array
+from .._engine.model import Layout
 from .._engine.stft import Stft
 from .._io.players import players
 from .._kernels import hermitian
 from .prior import GridPrior, Prior
 from .recording import Recording
+from .room import TYPICAL_ROOM
 from .value import Value
 
 
@@ -26,8 +30,6 @@ class Separation(Value):
         the mean over its blocks, weighted by the source's power in each.
     loss : ndarray of shape (n_iter,)
         The model's loss at the start of each iteration, summed over any blocks.
-    names : tuple of str
-        One for each image.
     recording : Recording
         As the separator received it, with its scene and prior.
     """
@@ -36,13 +38,22 @@ class Separation(Value):
     variances: Array
     covariances: Array
     loss: Array
-    names: tuple[str, ...]
     recording: Recording
     _stft: Stft
-    _has_noise: bool
+    _layout: Layout
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("make a Separation with sksep.separate(estimator, recording)")
+
+    @classmethod
+    def of(cls, stft: Stft, layout: Layout, **attributes: Any) -> "Separation":
+        """Make one from a run's results. Users call :func:`separate`."""
+        return cls._of(_stft=stft, _layout=layout, **attributes)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """One for each image."""
+        return self._layout.names
 
     @property
     def sample_rate(self) -> int:
@@ -57,18 +68,16 @@ class Separation(Value):
     @property
     def times(self) -> Array:
         """The centre of each frame, in seconds."""
-        ends = (np.arange(self.variances.shape[2]) + 1) * self._stft.hop_length
-        return (ends - self._stft.n_fft / 2) / self.sample_rate
+        return self._stft.times(np.arange(self.variances.shape[2]))
 
     def as_prior(self) -> Prior:
         """Give what this recording taught about the room, for another of the same scene.
 
         The prior serves only the STFT that it was learned with. A noise image is left out.
         """
-        talkers = self.covariances[: len(self.covariances) - self._has_noise]
-        prior = GridPrior.of(hermitian.pack(talkers.swapaxes(0, 1)), self._stft, locked=True)
-        prior._set(t60=(self.recording.prior or prior).t60)
-        return prior
+        talkers = hermitian.pack(self.covariances[: len(self._layout.sources)].swapaxes(0, 1))
+        t60 = (self.recording.prior or TYPICAL_ROOM).t60
+        return GridPrior.of(talkers, self._stft, locked=True, t60=t60)
 
     def __repr__(self) -> str:
         counts = count_of(len(self.images), "image"), count_of(self.images.shape[2], "channel")

@@ -39,22 +39,28 @@ class _Scorer:
     metric: str | tuple[str, ...]
     permute: bool
 
-    def __call__(self, estimator: Any, X: list[Recording], y: Any = None) -> Any:
+    def __call__(
+        self, estimator: Any, X: list[Recording], y: Any = None, sample_weight: Any = None
+    ) -> Any:
         X = check_recordings(X)
         references = check_references(X, y, "a score")
         metrics = [self.metric] if isinstance(self.metric, str) else self.metric
-        _, separator = unwrap(estimator)
-        has_noise, n_jobs = getattr(separator, "noise", False), getattr(separator, "n_jobs", None)
+        steps, last = unwrap(estimator)
+        for step in steps:
+            X = step.transform(X)
         rows = []
-        for index, (truth, guess) in enumerate(
-            zip(references, estimator.transform(X), strict=True)
-        ):
-            if has_noise and len(guess) == len(truth) + 1:
-                guess = guess[:-1]
+        for index, (truth, guess) in enumerate(zip(references, last.transform(X), strict=True)):
+            permute = self.permute
+            if hasattr(last, "layout"):
+                layout = last.layout(X[index])
+                permute = permute or not layout.ordered
+                guess = guess[: len(truth)] if len(truth) == len(layout.sources) else guess
             with naming(f"recording {index}"):
-                scores = _score_images(truth, guess, metrics, self.permute, n_jobs)
+                scores = _score_images(
+                    truth, guess, metrics, permute, getattr(last, "n_jobs", None)
+                )
             rows.append([values.mean() for values in scores.values()])
-        means = dict(zip(metrics, np.mean(rows, axis=0).tolist(), strict=True))
+        means = dict(zip(metrics, np.average(rows, 0, sample_weight).tolist(), strict=True))
         return means[self.metric] if isinstance(self.metric, str) else means
 
     def __repr__(self) -> str:
@@ -72,8 +78,8 @@ def make_scorer(metric: str | Sequence[str] = "sdr", permute: bool = False) -> _
     metric : {"sdr", "isr", "sir", "sar", "si_sdr"} or a list of them, default="sdr"
         With a list, the scorer gives a dict of them all from one separation.
     permute : bool, default=False
-        Score the order of the sources with the best mean SIR. Blind separators and located
-        sources need it.
+        Score the order of the sources with the best mean SIR. That is done anyway where
+        the order is not the scene's, as for blind separators and located sources.
 
     Examples
     --------

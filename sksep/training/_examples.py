@@ -6,11 +6,12 @@ import numpy as np
 from scipy.signal import lfilter, resample_poly
 
 from .._basics.types import Array
-from .._engine.stft import Spectra, Stft
+from .._engine.model import Estimate
+from .._engine.spectra import Spectra
+from .._engine.stft import Stft
 from .._engine.threads import Threads
 from .._estimators.full_rank import FullRankMAPSeparator
 from .._estimators.geometry_prior import scene_prior
-from .._models.gaussian import Estimate
 from .._models.refine import N_BINS, LowBand
 from .._values.recording import Recording
 from ..datasets import mix, perturb_scene, random_scene, room_responses
@@ -95,8 +96,8 @@ def make_example(voices: list[Recording], rng: np.random.Generator, threads: Thr
         n_echoes = int(rng.integers(1, 7))
     recording = Recording(mixture, rate, prior=scene_prior(scene, n_echoes))
     separator = FullRankMAPSeparator().fit([recording])
-    spectra = _STFT.analyze(mixture)
-    band = LowBand.of(spectra, separator._model(recording._setup, _STFT)(spectra, None, threads))
+    [(spectra, estimate)] = (p.fit for p in separator.run(recording, threads).pieces if p.fit)
+    band = LowBand.of(spectra, estimate)
     truths = [_STFT.analyze(image) for image in images]
     references = [truth.values[:N_BINS] * (truth.scale / (spectra.scale or 1)) for truth in truths]
     return Example(band, band.features(threads), np.stack(references))

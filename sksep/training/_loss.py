@@ -3,10 +3,10 @@
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Spectra
+from .._engine.model import Estimate, wiener_filter
+from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._kernels.hermitian import unpack
-from .._models.gaussian import Estimate, wiener_filter
 
 # Errors this far below a source, or below the mean source, are not worth more effort.
 _OWN_FLOOR, _COMMON_FLOOR = 1e-3, 3e-3
