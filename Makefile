@@ -11,12 +11,13 @@ demo: .venv/installed
 	$(BIN)/sksep demo -o demo --force
 
 test: $(DEV)
-	$(BIN)/pytest
+	$(BIN)/pytest $(ARGS)
 
 lint: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: $(DEV)
 	$(BIN)/sphinx-build -W --keep-going -q docs docs/_build

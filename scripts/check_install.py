@@ -19,11 +19,11 @@ KINDS = ("wheel", "sdist", "git")
 
 
 def oldest_pins() -> list[str]:
-    """Give the floors of the dependencies, and of the extras that a separation can use."""
+    """Give the floors of the dependencies, and of the extra that draws a report."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     extras = project["optional-dependencies"]
-    needs = [*project["dependencies"], *extras["plot"], *extras["neural"]]
-    return [re.sub(r">=([\d.]+).*", r"==\1", need) for need in needs]
+    needs = [*project["dependencies"], *extras["plot"]]
+    return [re.sub(r">=([\d.]+)[^;]*", r"==\1", need) for need in needs]
 
 
 def check(kind: str, oldest: bool, folder: Path) -> None:
