@@ -18,7 +18,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _ITEMS_A_CORE = 4
-_LOCAL_BACKENDS = {"LokyBackend", "MultiprocessingBackend", "SequentialBackend", "ThreadingBackend"}
 
 
 def _on_dask_worker() -> bool:
@@ -76,12 +75,14 @@ def map_jobs(
     each: int | None
     if nested or len(items) == 1:
         n_tasks, each = 1, cores
-    elif type(backend).__name__ in _LOCAL_BACKENDS:
+    elif getattr(get_active_backend(prefer="threads")[0], "uses_threads", False):
         # A few items are done sooner in turn, each on all the cores, than by starting a pool.
         n_tasks = cores if len(items) >= _ITEMS_A_CORE * cores or not threaded else 1
         each = cores // n_tasks
     else:
-        n_tasks, each = n_jobs or configured or -1, None
+        # The user has named processes or a cluster. With no bound, each worker follows its own.
+        n_tasks = n_jobs or configured or -1
+        each = None if n_tasks == -1 else 1
 
     results = []
     with Threads(), progress_bar(len(items), unit, verbose if len(items) > 1 else False) as bar:

@@ -1,5 +1,6 @@
 """One pool of threads for a call, with BLAS held to one thread inside it."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -13,46 +14,53 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# joblib sets both in its workers, and Dask the second.
+_LIMIT_VARIABLES = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
+_limit_lock = threading.Lock()
 
-class _BlasLimit:
-    """The process has one BLAS limit, so the last of any concurrent calls restores it."""
 
-    def __init__(self) -> None:
-        self.libraries = ThreadpoolController().select(user_api="blas")
-        self.lock = threading.Lock()
-        self.restore = ExitStack()
-        self.n_holders = 0
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
-    @contextmanager
-    def hold(self) -> Iterator[None]:
-        with self.lock:
-            if not self.n_holders:
-                self.restore.enter_context(self.libraries.limit(limits=1))
-            self.n_holders += 1
+
+def _blas_counts() -> list[int]:
+    return [library.num_threads or 1 for library in _blas().lib_controllers]
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, and undo only what this call changed.
+
+    A limit may be the whole process's, and threadpoolctl lets only the thread that set it lift
+    it. A call that finds another's limit must not later "restore" it, for that would be for good.
+    """
+    with ExitStack() as limit:
+        if max(_blas_counts(), default=1) > 1:
+            with _limit_lock:
+                before = _blas_counts()
+                limit.enter_context(_blas().limit(limits=1))
+                if _blas_counts() == before:
+                    limit.close()
         try:
             yield
         finally:
-            with self.lock:
-                self.n_holders -= 1
-                if not self.n_holders:
-                    self.restore.close()
-
-
-_blas_limit = cache(_BlasLimit)
+            with _limit_lock:
+                limit.close()
 
 
 def blas_threads() -> int | None:
-    """Give the BLAS thread limit in force, or None if this BLAS does not tell."""
-    return min(
-        (found.num_threads for found in _blas_limit().libraries.lib_controllers), default=None
-    )
+    """Give the BLAS thread limit in force, or None if there is none to be found."""
+    # threadpoolctl cannot see Apple's Accelerate, whose limit is in the environment.
+    words = (os.environ.get(name, "") for name in _LIMIT_VARIABLES)
+    return min(_blas_counts() or [int(word) for word in words if word.isdecimal()], default=None)
 
 
 class Threads:
     """Run tasks that release the GIL on ``count`` threads, the caller's among them.
 
     Callers cut their work into tasks by its size alone, never by ``count``, so that results
-    are the same to the bit on any number of cores.
+    are the same to the bit on any number of cores. The thread that enters it must leave it.
     """
 
     def __init__(self, count: int = 1) -> None:
@@ -61,7 +69,7 @@ class Threads:
         self._exit = ExitStack()
 
     def __enter__(self) -> "Threads":
-        self._exit.enter_context(_blas_limit().hold())
+        self._exit.enter_context(_one_blas_thread())
         self._exit.enter_context(self._pool)
         return self
 
@@ -74,8 +82,10 @@ class Threads:
         queue = iter(range(len(items)))
 
         def work() -> None:
-            for index in queue:
-                results[index] = function(items[index])
+            # Some limits are a thread's own, and a concurrent call may have lifted a shared one.
+            with _one_blas_thread():
+                for index in queue:
+                    results[index] = function(items[index])
 
         helpers = [self._pool.submit(work) for _ in range(min(self.count, len(items)) - 1)]
         try:

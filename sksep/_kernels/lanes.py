@@ -15,6 +15,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .cache import KernelCache
+
 WIDTH = 8
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -45,7 +47,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point that releases the GIL and is cached on disk."""
     compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # Neither the install nor the home folder is writable.
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)  # enable_caching(), with a class of our own.
     return compiled
 
 

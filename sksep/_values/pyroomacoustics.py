@@ -6,6 +6,7 @@ import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from .._basics.types import Array
 from .._models import acoustics, geometry
@@ -16,6 +17,7 @@ _MOST_CANDIDATES = {2: 3e5, 3: 2e6}
 _HIGHEST_SIMULATED_ORDER = 30
 # pyroomacoustics works in float32, and loses the paths of a point that is on a wall.
 _WALL_MARGIN = 1e-4
+_SAME_IMAGE = 1e-4
 
 
 def _off_the_walls(room: Room, points: Array) -> Array:
@@ -44,6 +46,18 @@ def _build(room: Room, microphones: Array, sources: Array, n_axes: int, **option
     for source in _off_the_walls(room, sources):
         built.add_source(source[:n_axes])
     return built
+
+
+def _find_images(built: Any) -> None:
+    """Run the image source method, and leave each path in it once.
+
+    A path that hits a corner of a polygon exactly is found by way of each of the two walls.
+    """
+    built.image_source_model()
+    for source, visibility in zip(built.sources, built.visibility, strict=True):
+        if visibility.any():
+            for first, twin in sorted(KDTree(source.images.T).query_pairs(_SAME_IMAGE)):
+                visibility[visibility[:, first] != 0, twin] = 0
 
 
 def _highest_order(room: Room, n_axes: int) -> int:
@@ -89,7 +103,7 @@ def first_paths(room: Room, microphones: Array, sources: Array, n_paths: int) ->
             # The cap on pyroomacoustics in pyproject.toml answers this; users can do nothing.
             warnings.filterwarnings("ignore", "2D room", DeprecationWarning)
             plan = _build(room, microphones, sources, 2, max_order=order)
-            plan.image_source_model()
+            _find_images(plan)
         lengths = np.full((len(sources), len(microphones), n_paths), np.inf)
         orders, places = np.zeros(lengths.shape, int), np.zeros((*lengths.shape, 2))
         complete = True
@@ -122,6 +136,8 @@ def simulate_responses(
 ) -> Array:
     """Give ``(n_sources, n_times, n_channels)`` responses, with the prior's gains."""
     built = _build(room, microphones, sources, 3, fs=sample_rate, max_order=max_order)
+    if not room.is_shoebox:
+        _find_images(built)
     built.compute_rir()
     n_times = max(len(response) for row in built.rir for response in row)
     responses = np.zeros((len(sources), n_times, len(microphones)))
@@ -141,16 +157,21 @@ def read_room(room: Any) -> tuple[Array, Array | None, Room | None]:
         raise ValueError("the pyroomacoustics room is 2-D: extrude it to give it a height")
     if room.mic_array is None:
         raise ValueError("the pyroomacoustics room has no microphones: add them first")
+    patterns = [*room.mic_array.directivity, *(source.directivity for source in room.sources)]
+    if not all(isinstance(each, pra.Omnidirectional | None) for each in patterns):
+        raise ValueError(
+            "the pyroomacoustics room has directivities, and a Scene is omnidirectional: leave "
+            "them out, or measure a prior with Prior.from_responses"
+        )
     microphones = room.mic_array.R.T
     sources = np.array([source.position for source in room.sources]) if room.sources else None
     if isinstance(room, pra.AnechoicRoom):
         return microphones, sources, None
 
-    absorption = np.average(
-        [np.mean(wall.absorption) for wall in room.walls],
-        weights=[wall.area() for wall in room.walls],
-    )
-    absorption = 1.0 if room.max_order == 0 else _from_float32(absorption).item()
+    areas = [wall.area() for wall in room.walls]
+    absorption = np.average([np.mean(wall.absorption) for wall in room.walls], weights=areas)
+    anechoic = room.max_order == 0 and not room.simulator_state["rt_needed"]
+    absorption = 1.0 if anechoic else _from_float32(absorption).item()
     if not absorption:
         raise ValueError("the pyroomacoustics room has no absorption: give it materials")
     # Each wall's corners are (3, n); the floor and the ceiling are the level ones.
@@ -162,7 +183,13 @@ def read_room(room: Any) -> tuple[Array, Array | None, Room | None]:
     if isinstance(room, pra.ShoeBox):
         return microphones, sources, Room.shoebox(_from_float32(room.shoebox_dim), **options)
     ceiling = _from_float32(max(level, key=lambda corners: corners[2, 0]))
-    return microphones, sources, Room.polygon(ceiling[:2].T, float(ceiling[2, 0]), **options)
+    outline = Room.polygon(ceiling[:2].T, float(ceiling[2, 0]), **options)
+    if not math.isclose(sum(areas), outline.area, rel_tol=1e-4):
+        raise ValueError(
+            "the pyroomacoustics room has a partition or an opening, and a Scene's walls only "
+            "enclose its floor: describe its outline with Room.polygon"
+        )
+    return microphones, sources, outline
 
 
 def _from_float32(values: Any) -> Array:
