@@ -47,6 +47,8 @@ class Room(ComparableValue):
     t60: float
     absorption: float
     speed_of_sound: float
+    _given: str
+    """Which of "t60" and "absorption" the user gave, and so a file should have."""
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("make a room with Room.shoebox(size, t60=...) or Room.polygon(...)")
@@ -122,6 +124,7 @@ class Room(ComparableValue):
         shape = room.area, room.volume, speed
         if (t60 is None) == (absorption is None):
             raise ValueError("a room needs either t60 or absorption, and not both")
+        room._set(_given="absorption" if t60 is None else "t60")
         if t60 is not None:
             t60 = check_number("t60", t60, positive=True)
             if t60 > MAX_T60:
@@ -180,6 +183,9 @@ class Room(ComparableValue):
             moved[index] = line[self.contains(line, margin).argmax()]
         return moved
 
+    def _key(self) -> tuple[Any, ...]:
+        return *self.corners.flat, self.height, self.t60, self.absorption, self.speed_of_sound
+
     def __repr__(self) -> str:
         shape = "" if self.is_shoebox else f"{len(self.corners)} corners in "
         return f"Room({shape}{_format(list(self.size))} m, t60={self.t60:.3g} s)"
@@ -195,9 +201,7 @@ def room_table(room: Room) -> dict[str, Any]:
     table: dict[str, Any] = {"corners": room.corners, "height": room.height}
     if room.is_shoebox:
         table = {"size": room.size.tolist()}
-    # One of the two was typed and the other derived. The typed one is the shorter.
-    by_t60 = room.t60 > 0 and len(str(room.t60)) <= len(str(room.absorption))
-    table |= {"t60": room.t60} if by_t60 else {"absorption": room.absorption}
+    table[room._given] = getattr(room, room._given)
     if room.speed_of_sound != acoustics.SPEED_OF_SOUND:
         table["speed_of_sound"] = room.speed_of_sound
     return table

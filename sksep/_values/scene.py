@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from .._basics.checks import check_names, check_numbers, check_positions, count_of
 from .._basics.limits import MAX_CHANNELS, MAX_LENGTH, MAX_SOURCES
@@ -16,7 +17,12 @@ from . import pyroomacoustics
 from .room import Room, room_from_table, room_table
 from .value import ComparableValue
 
-_CLOSEST_SOURCE = 1e-3
+# In metres. Points that are closer than this are one point.
+_CLOSEST = 1e-3
+# With no room to hold them, only their size and pattern tell centimetres from metres.
+_SMALLEST_GAP_IN_CENTIMETRES = 1.0
+_WIDEST_ARRAY, _WIDEST_EVEN_ARRAY, _FARTHEST_SOURCE = 15.0, 4.99, 40.0
+_ROOM_HEIGHTS = (0.2, 15.0)
 
 
 class Scene(ComparableValue):
@@ -31,7 +37,8 @@ class Scene(ComparableValue):
         :class:`SourceLocalizer` finds them.
     room : Room, optional
         Without one, a typical room (5 x 4 x 2.7 m, T60 0.3 s) gives the power of the
-        reverberation, and echoes cannot be modelled.
+        reverberation, and echoes cannot be modelled. Microphones so far apart that their
+        positions look like centimetres or millimetres are accepted only with a room.
     names : list of str, optional
         One for each source. By default ``source1``, ``source2``, and so on.
 
@@ -79,17 +86,27 @@ class Scene(ComparableValue):
         labels = [f"microphone {i + 1}" for i in range(self.n_channels)]
         labels += [f"source {name!r}" for name in self.names]
         points = self.microphones
+        if self.room is None:
+            _check_units(self.microphones, self.distance)
         if self.sources is not None:
             points = np.vstack([points, self.sources])
             gaps = geometry.distances(self.sources, self.microphones)
-            for j, i in np.argwhere(gaps < _CLOSEST_SOURCE):
+            for j, i in np.argwhere(gaps < _CLOSEST):
                 raise ValueError(f"source {self.names[j]!r} is on microphone {i + 1}: move it")
+            for j, k in _coincident(self.sources):
+                raise ValueError(
+                    f"sources {self.names[j]!r} and {self.names[k]!r} are at one point, so nothing "
+                    "tells them apart: give each its own place"
+                )
         if self.room is not None:
             for index in np.flatnonzero(~self.room.contains(points)):
                 place = ", ".join(f"{value:.4g}" for value in points[index])
                 raise ValueError(f"{labels[index]}, at ({place}), is outside {self.room!r}")
         if (extent := np.ptp(points, axis=0).max()) > MAX_LENGTH:
-            raise ValueError(f"the scene spans {extent:g} m: positions are in metres")
+            raise ValueError(
+                f"the scene spans {extent:g} m: positions are in metres, not centimetres or "
+                "millimetres"
+            )
 
     @classmethod
     def from_directions(
@@ -116,14 +133,15 @@ class Scene(ComparableValue):
         room : Room, optional
         names : list of str, optional
         """
-        center = cls(microphones).center
+        center = _center(microphones)
         return cls(microphones, _place(center, azimuth, elevation, distance), room, names)
 
     @classmethod
     def from_pyroomacoustics(cls, room: Any, names: Iterable[str] | None = None) -> "Scene":
         """Copy the microphones, sources and shape of a 3-D ``pyroomacoustics.Room``.
 
-        The absorption is the mean over the surfaces, by area, and over frequency.
+        The absorption is the mean over the surfaces, by area, and over frequency. Partitions
+        and directivities are refused, since a scene has no place for them.
         """
         return cls(*pyroomacoustics.read_room(room), names)
 
@@ -135,7 +153,7 @@ class Scene(ComparableValue):
             room = None if table is None else room_from_table(table)
             if not entries:
                 return cls(microphones, room=room)
-            center = cls(microphones).center
+            center = _center(microphones)
             names, sources = [], []
             for entry, default in zip(entries, numbered_names(len(entries)), strict=True):
                 names.append(entry.pop("name", default))
@@ -152,6 +170,11 @@ class Scene(ComparableValue):
         """Give the text of the scene's file."""
         table = None if self.room is None else room_table(self.room)
         return scene_file.dumps(self.microphones, self.sources, table, self.names)
+
+    def pick(self, channels: ArrayLike) -> "Scene":
+        """Give the scene of some of the microphones, counted from 0."""
+        # A few of them may look like other units, though all together did not.
+        return self._of(**{**vars(self), "microphones": self.microphones[np.asarray(channels)]})
 
     @property
     def n_channels(self) -> int:
@@ -195,6 +218,38 @@ class Scene(ComparableValue):
 def numbered_names(n_sources: int) -> tuple[str, ...]:
     """Give the names of sources that have none."""
     return tuple(f"source{j + 1}" for j in range(n_sources))
+
+
+def _center(microphones: ArrayLike) -> Array:
+    return check_positions("microphones", microphones, MAX_CHANNELS).mean(axis=0)
+
+
+def _coincident(points: Array) -> Array:
+    """Give the ``(n, 2)`` pairs of indices whose points are one."""
+    return np.argwhere(np.triu(geometry.distances(points, points) < _CLOSEST, 1))
+
+
+def _check_units(microphones: Array, source_distances: Array) -> None:
+    """Refuse an array that would be an ordinary one in centimetres, and is odd in metres.
+
+    Microphones spread over a room are a few metres apart too. But they are unevenly spaced, or
+    at heights above a floor, where a board's are evenly spaced about z = 0.
+    """
+    gaps = geometry.distances(microphones, microphones)
+    if len(gaps) < 2 or gaps[np.triu_indices_from(gaps, 1)].min() < _SMALLEST_GAP_IN_CENTIMETRES:
+        return
+    steps, heights = minimum_spanning_tree(gaps).data, microphones[:, 2]
+    like_a_board = steps.max() < 1.05 * steps.min() and heights.min() < _ROOM_HEIGHTS[0]
+    if (
+        gaps.max() > (_WIDEST_EVEN_ARRAY if like_a_board else _WIDEST_ARRAY)
+        or heights.max() > _ROOM_HEIGHTS[1]
+        or source_distances.max(initial=0) > _FARTHEST_SOURCE
+    ):
+        raise ValueError(
+            f"the array is {gaps.max():.3g} m across, so its positions look like centimetres or "
+            "millimetres: give them in metres. If they are metres, give the scene a room too "
+            "([room] in a file)"
+        )
 
 
 def _place(
