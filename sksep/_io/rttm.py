@@ -56,7 +56,7 @@ def read(path: PathLike) -> dict[str, Rows]:
 
 def choose(recordings: Mapping[str, Rows], recording: str | None) -> Rows:
     """Give the turns of the recording that is named, or else of the only one."""
-    if recording in recordings:
+    if recording is not None and recording in recordings:
         return recordings[recording]
     if not recordings or (recording is None and len(recordings) == 1):
         return next(iter(recordings.values()), [])

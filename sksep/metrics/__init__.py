@@ -1,6 +1,7 @@
-"""Scores of separated images in dB, and scorers for scikit-learn's searches."""
+"""Scores of separated images in dB and of turns, and scorers for scikit-learn's searches."""
 
 from ._bss_eval import BssEvalResult, bss_eval
+from ._diarization import diarization_error
 from ._energy import sdr, si_sdr
 from ._references import clear_cache
 from ._scorers import (
@@ -18,6 +19,7 @@ __all__ = [
     "bss_eval",
     "bss_eval_scorer",
     "clear_cache",
+    "diarization_error",
     "isr_scorer",
     "make_scorer",
     "sar_scorer",
