@@ -8,12 +8,12 @@ from scipy.signal import oaconvolve
 
 from .._basics.checks import check_audio, check_integer, check_number, check_sample_rate, count_of
 from .._basics.types import Array
-from .._io.files import PathLike
 from .._values.pyroomacoustics import audible_order, simulate_responses
-from .._values.recording import Recording, check_recordings
+from .._values.recording import Recording
 from .._values.scene import Scene
+from ._noise import Noise, background, check_snr
 from ._scenes import Seed
-from ._speech import dry_signal, load_speech
+from ._speech import Speech, check_speech, choose_voices, dry_signal, speaker_names
 
 _PEAK = 0.5
 
@@ -92,10 +92,12 @@ def simulate(
 
 def make_mixtures(
     scenes: Scene | Sequence[Scene],
-    speech: PathLike | Sequence[Recording] | None = None,
+    speech: Speech = None,
     *,
     n_mixtures: int = 1,
     duration: float = 10,
+    snr: float | None = None,
+    noise: Noise = None,
     sample_rate: int = 16000,
     max_order: int | None = None,
     random_state: Seed = 0,
@@ -113,6 +115,10 @@ def make_mixtures(
         How many mixtures to make in each scene.
     duration : float, default=10
         In seconds.
+    snr : float, optional
+        Add noise, this many dB below all the talkers together. By default there is none.
+    noise : path, array-like or Recording, optional
+        The sound of that noise, as for :func:`make_conversations`.
     sample_rate : int, default=16000
     max_order : int, optional
         As for :func:`room_responses`.
@@ -123,6 +129,7 @@ def make_mixtures(
     X : list of Recording
         Each with its scene, its speakers' names if they have any, and a peak of 0.5.
     y : list of ndarray of shape (n_sources, n_times, n_channels)
+        The talkers alone, without the noise.
 
     Examples
     --------
@@ -134,22 +141,29 @@ def make_mixtures(
     check_integer("n_mixtures", n_mixtures, 1)
     sample_rate = check_sample_rate(sample_rate)
     n_times = max(round(check_number("duration", duration, positive=True) * sample_rate), 1)
-    if isinstance(speech, str) or not isinstance(speech, Iterable):
-        speech = load_speech(speech, sample_rate)
-    voices = check_recordings(speech, "speech")
+    check_snr(snr, noise)
+    voices = check_speech(speech, sample_rate)
     rng = np.random.default_rng(random_state)
     X, y = [], []
     for scene in scenes if isinstance(scenes, Iterable) else [scenes]:
         responses = room_responses(scene, sample_rate, max_order)
         for _ in range(n_mixtures):
-            chosen = [voices[i] for i in np.resize(rng.permutation(len(voices)), scene.n_sources)]
+            chosen = choose_voices(voices, scene.n_sources, rng)
             dry = [excerpt(dry_signal(voice, sample_rate), n_times, rng) for voice in chosen]
             images = mix(dry, responses)
-            images *= _PEAK / (abs(images.sum(axis=0)).max() or 1)
-            speakers = [voice.speakers[0] if voice.speakers else None for voice in chosen]
-            X.append(Recording(images.sum(axis=0), sample_rate, scene, speakers))
+            talkers = images.sum(axis=0)
+            rest = background(talkers, scene, sample_rate, snr, noise, rng)
+            gain = peak_gain(talkers + rest)
+            images *= gain
+            audio = images.sum(axis=0) + gain * rest
+            X.append(Recording(audio, sample_rate, scene, speaker_names(chosen)))
             y.append(images)
     return X, y
+
+
+def peak_gain(mixture: Array) -> float:
+    """Give the gain that brings a mixture's peak to 0.5."""
+    return float(_PEAK / (abs(mixture).max() or 1))
 
 
 def excerpt(signal: Array, n_times: int, rng: np.random.Generator) -> Array:

@@ -1,5 +1,8 @@
 """Dry speech, from a folder or from the package."""
 
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
 import numpy as np
 from scipy.signal import resample_poly
 
@@ -7,7 +10,9 @@ from .._basics.checks import check_sample_rate
 from .._basics.types import Array
 from .._io.audio import audio_files
 from .._io.files import BUNDLED, PathLike
-from .._values.recording import Recording
+from .._values.recording import Recording, check_recordings
+
+Speech: TypeAlias = PathLike | Sequence[Recording] | None
 
 
 def load_speech(folder: PathLike | None = None, sample_rate: int = 16000) -> list[Recording]:
@@ -44,6 +49,23 @@ def load_speech(folder: PathLike | None = None, sample_rate: int = 16000) -> lis
         Recording(np.concatenate(clips.pop(name)), sample_rate, speakers=[name])
         for name in list(clips)
     ]
+
+
+def check_speech(speech: Speech, sample_rate: int) -> list[Recording]:
+    """Give the voices that a ``speech`` argument means."""
+    if isinstance(speech, str) or not isinstance(speech, Iterable):
+        return load_speech(speech, sample_rate)
+    return check_recordings(speech, "speech")
+
+
+def choose_voices(voices: list[Recording], count: int, rng: np.random.Generator) -> list[Recording]:
+    """Draw some voices, which repeat only if there are too few."""
+    return [voices[i] for i in np.resize(rng.permutation(len(voices)), count)]
+
+
+def speaker_names(voices: list[Recording]) -> tuple[str | None, ...]:
+    """Give the name of each voice, or None if it has none."""
+    return tuple(voice.speakers[0] if voice.speakers else None for voice in voices)
 
 
 def dry_signal(recording: Recording, sample_rate: int) -> Array:
