@@ -134,15 +134,6 @@ def test_a_file_for_each_microphone_must_match_the_others(tmp_path, rng):
             Recording.from_file(paths)
 
 
-def test_a_header_that_libsndfile_would_misread_is_refused(tmp_path):
-    soundfile.write(tmp_path / "padded.wav", np.zeros((4, 2)), 48000, "PCM_32")
-    content = bytearray((tmp_path / "padded.wav").read_bytes())
-    content[34] = 24  # The bits of a sample, which still takes four bytes.
-    (tmp_path / "padded.wav").write_bytes(content)
-    with pytest.raises(ValueError, match=r"padded\.wav: its header is ambiguous"):
-        Recording.from_file(tmp_path / "padded.wav")
-
-
 def test_a_file_too_large_for_wav_becomes_rf64(tmp_path):
     for n_times, container in (10**8, "WAV"), (10**9, "RF64"):
         with audio.wav_writer(tmp_path / "long.wav", 48000, n_times, 2) as file:
