@@ -1,3 +1,4 @@
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,7 @@ def test_a_damaged_file_is_refused_or_unharmed(tmp_path_factory, where, cut):
     ("arrays", "cause"),
     [
         ({"version": 2}, "version 2.*upgrade"),
+        ({"version": 0}, "version 0(?!.*upgrade)"),
         ({"version": np.array([{}])}, "damaged"),
         ({}, "not a sksep"),
     ],
@@ -112,3 +114,28 @@ def test_a_newer_or_pickled_file_is_refused(tmp_path, arrays, cause):
     np.savez(tmp_path / "other.npz", **arrays)
     with pytest.raises(ValueError, match=cause):
         Dictionary.load(tmp_path / "other.npz")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype", "cause"),
+    [
+        ("atoms", (3, 6_000_000), "u1", "npz: the dictionary has 6000000 atoms"),
+        ("atoms", (3000, 9000), "u1", "the limit for a file of its size"),
+        ("frequencies", 20_000_000, "u1", "damaged"),
+        ("speakers", 5_000_000, "U1", "damaged"),
+        ("speakers", 2, "U4000000", "damaged"),
+        ("sizes", 20_000_000, "u1", "damaged"),
+        ("version", 20_000_000, "u1", "damaged"),
+    ],
+)
+def test_a_small_file_of_huge_arrays_is_refused_unloaded(tmp_path, name, shape, dtype, cause):
+    SMALL.save(tmp_path / "team.npz")
+    with np.load(tmp_path / "team.npz") as arrays:
+        np.savez_compressed(tmp_path / "huge.npz", **{**arrays, name: np.ones(shape, dtype)})
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=cause):
+            Dictionary.load(tmp_path / "huge.npz")
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()

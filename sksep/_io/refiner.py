@@ -1,22 +1,23 @@
 """Refiner files: ONNX networks, run by onnxruntime."""
 
 import os
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._basics.extras import require
 from .._basics.types import Array
 from .._engine.stft import Stft
 from .._engine.threads import even_slices
 from .._models.refine import N_BINS, N_FEATURES, Network
-from .archive import newer_format
+from .archive import other_format
 from .files import BUNDLED, PathLike, naming
+from .onnx_runtime import open_session
 
 FORMAT_KEY, FORMAT_VERSION = "sksep_refiner_version", 1
 _BIN_WIDTHS = (6.5, 11.0)
+_LARGEST_FILE = 64 << 20  # Fifteen times the bundled network. Parsing takes twice a file's size.
 # The network runs on this many frames of all sources at once, to bound its memory, with
 # more context on each side than it can see.
 _FRAMES_A_RUN, _CONTEXT = 800, 20
@@ -40,16 +41,25 @@ def check_refiner(refiner: Any, stft: Stft) -> Path:
 def load_network(path: PathLike, n_threads: int) -> Network:
     """Give a refiner file's network."""
     status = Path(path).stat()
-    session = _session(Path(path).resolve(), (status.st_mtime_ns, status.st_size), n_threads)
+    if status.st_size > _LARGEST_FILE:
+        raise ValueError(
+            f"{path}: it is too large for a refiner: it has {status.st_size >> 20} MB, and the "
+            f"limit is {_LARGEST_FILE >> 20} MB"
+        )
+    session = partial(
+        _session, Path(path).absolute(), (status.st_mtime_ns, status.st_size), n_threads
+    )
+    session(os.getpid())
 
     def network(features: Array) -> Array:
+        running = session(os.getpid())
         n_sources, _, _, n_frames = features.shape
         logits = np.empty((n_sources, N_BINS, n_frames), np.float32)
         longest = max(_FRAMES_A_RUN // n_sources, 4 * _CONTEXT)
         for run in even_slices(n_frames, -(-n_frames // longest)):
             start = max(run.start - _CONTEXT, 0)
             with naming(path):
-                wide = _run(session, features[..., start : run.stop + _CONTEXT])
+                wide = _run(running, features[..., start : run.stop + _CONTEXT])
             logits[..., run] = wide[..., run.start - start : run.stop - start]
         return logits
 
@@ -57,24 +67,15 @@ def load_network(path: PathLike, n_threads: int) -> Network:
 
 
 @lru_cache(maxsize=4)
-def _session(path: Path, stamp: object, n_threads: int) -> Any:
-    runtime = require("onnxruntime", "neural", "a refiner")
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = n_threads
-    options.log_severity_level = 4
-    options.enable_mem_pattern = False  # It would set memory aside for each new length.
-    # Its threads would otherwise spin on the cores that the kernels need next.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+def _session(path: Path, stamp: object, n_threads: int, process: int) -> Any:
+    """Open and check a file. It is opened anew when it changes, and in a forked process."""
     with naming(path):
-        try:
-            session = runtime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no narrower base.
-            raise ValueError(f"damaged, or not an ONNX model ({error})") from error
+        session = open_session(path, n_threads)
         version = session.get_modelmeta().custom_metadata_map.get(FORMAT_KEY)
         if version is None:
             raise ValueError("this ONNX model is not a sksep refiner: see sksep train-refiner")
         if version != str(FORMAT_VERSION):
-            raise ValueError(newer_format("refiner", version, FORMAT_VERSION))
+            raise ValueError(other_format("refiner", version, FORMAT_VERSION))
         _run(session, np.zeros((2, N_FEATURES, N_BINS, 8), np.float32))
     return session
 

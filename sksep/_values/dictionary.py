@@ -10,12 +10,15 @@ from numpy.typing import ArrayLike
 from .._basics.checks import check_names, check_numbers, count_of
 from .._basics.limits import MAX_ATOMS
 from .._basics.types import Array
-from .._io.archive import read_archive, write_archive
+from .._io.archive import Archive, OverLimitError, read_archive, write_archive
 from .._io.files import BUNDLED, PathLike
 from .value import Value
 
 FORMAT_VERSION = 1
 _POOLED = "universal"
+_MOST_NAME_BYTES = 1 << 24
+# Learned atoms hardly compress, so a file may hold this many values, or so many for each byte.
+_MOST_VALUES, _MOST_VALUES_A_BYTE = 1 << 24, 4
 
 
 class Dictionary(Value):
@@ -116,16 +119,42 @@ class Dictionary(Value):
     def load(cls, path: PathLike) -> "Dictionary":
         """Read what :meth:`save` wrote. Nothing in the file is run or unpickled."""
         with read_archive(path, "dictionary", FORMAT_VERSION) as archive:
-            names, sizes = check_names("speakers", archive["speakers"].tolist()), archive["sizes"]
-            *blocks, spare = np.split(archive["atoms"], np.cumsum(sizes), axis=1)
+            n_frequencies, n_atoms = _checked_shape(archive)
+            [n_speakers], _ = archive.header("speakers")
+            if n_speakers > n_atoms:
+                raise ValueError("it has more speakers than atoms")
+            speakers = archive.read(
+                "speakers", (n_speakers,), itemsize=_MOST_NAME_BYTES // max(n_speakers, 1)
+            )
+            names = check_names("speakers", speakers.tolist())
+            sizes = archive.read("sizes", (n_speakers,))
+            frequencies = archive.read("frequencies", (n_frequencies,))
+            atoms = archive.read("atoms", (n_frequencies, n_atoms))
+            *blocks, spare = np.split(atoms, np.cumsum(sizes), axis=1)
             if spare.size or [block.shape[1] for block in blocks] != sizes.tolist():
                 raise ValueError("its blocks do not add up")
-            return cls(dict(zip(names, blocks, strict=True)), archive["frequencies"])
+            return cls(dict(zip(names, blocks, strict=True)), frequencies)
 
     def __repr__(self) -> str:
         kind = _POOLED if self.is_universal else count_of(len(self.speakers), "speaker")
         top = f"up to {self.frequencies[-1]:.0f} Hz"
         return f"Dictionary({count_of(self.n_atoms, 'atom')}, {kind}, {top})"
+
+
+def _checked_shape(archive: Archive) -> tuple[int, int]:
+    """Give the shape of a file's atoms, if loading them takes memory in proportion to the file."""
+    (n_frequencies, n_atoms), _ = archive.header("atoms")
+    try:
+        check_atom_count(n_atoms)
+    except ValueError as error:
+        raise OverLimitError(error) from None
+    most = max(_MOST_VALUES, _MOST_VALUES_A_BYTE * archive.stored_bytes)
+    if n_frequencies * max(n_atoms, 1) > most:
+        raise OverLimitError(
+            f"it unpacks to {n_atoms} atoms of {n_frequencies} frequencies, and the limit for a "
+            f"file of its size is {most} values"
+        )
+    return n_frequencies, n_atoms
 
 
 def check_atom_count(n_atoms: int) -> None:

@@ -9,6 +9,7 @@ import torch
 from .._io.archive import read_archive, write_archive
 
 FORMAT_VERSION = 1
+_MOST_MOMENTS = 4  # Of one weight: Adam keeps three arrays, with its count of steps.
 
 
 def save_checkpoint(
@@ -29,14 +30,21 @@ def load_checkpoint(
     """Restore what :func:`save_checkpoint` wrote, and give the step."""
     with read_archive(path, "checkpoint", FORMAT_VERSION) as archive:
         weights = {
-            name: torch.from_numpy(archive[f"network/{name}"]) for name in network.state_dict()
+            name: torch.from_numpy(archive.read(f"network/{name}", tuple(value.shape)))
+            for name, value in network.state_dict().items()
         }
         network.load_state_dict(weights)
         for number, optimizer in enumerate(optimizers):
             state: dict[int, dict[str, Any]] = {}
+            shapes = [
+                tuple(one.shape) for group in optimizer.param_groups for one in group["params"]
+            ]
             for key in archive:
                 if key.startswith(f"{number}/"):
                     _, index, name = key.split("/")
-                    state.setdefault(int(index), {})[name] = torch.from_numpy(archive[key])
+                    moments = state.setdefault(int(index), {})
+                    if len(moments) == _MOST_MOMENTS:
+                        raise ValueError(f"{key!r} is one moment too many")
+                    moments[name] = torch.from_numpy(archive.read(key, shapes[int(index)], ()))
             optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
-        return int(archive["step"])
+        return int(archive.read("step", ()))
