@@ -1,6 +1,8 @@
 import json
+import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +22,7 @@ from sksep import (
     separate_file,
 )
 from sksep._cli import main
+from sksep._io.output_folder import RECORD_NAME
 
 SEPARATE = "separate mix.wav --scene scene.toml -o out --n-iter 6"
 
@@ -46,9 +49,8 @@ def sksep(capsys):
 
 
 def listing(folder="out"):
-    return sorted(
-        str(path.relative_to(folder)) for path in Path(folder).rglob("*") if path.is_file()
-    )
+    paths = [path for path in Path(folder).rglob("*") if path.name != RECORD_NAME]
+    return sorted(str(path.relative_to(folder)) for path in paths if path.is_file())
 
 
 def test_the_demo_writes_what_the_other_commands_read(sksep):
@@ -153,6 +155,89 @@ def test_a_full_disk_leaves_no_file():
     assert listing() == []
 
 
+def test_channels_are_picked_from_one(sksep, recording, rng):
+    six = rng.normal(size=(recording.n_times, 6))
+    six[:, [4, 3]] = recording.audio
+    soundfile.write("six.wav", six, 16000, "FLOAT")
+    sksep(SEPARATE)
+    sksep("separate six.wav --channels 5-4 --scene scene.toml -o picked --n-iter 6")
+    assert_array_equal(
+        soundfile.read("picked/source1.wav")[0], soundfile.read("out/source1.wav")[0]
+    )
+    locate = "--scene scene.toml --n-sources 2"
+    assert sksep(f"locate six.wav --channels 5,4 {locate}") == sksep(f"locate mix.wav {locate}")
+
+
+def test_a_dash_reads_a_pipe(sksep):
+    sksep(SEPARATE)
+    command = SEPARATE.replace("mix.wav", "-").replace("out", "piped").split()
+    content = Path("mix.wav").read_bytes()
+    subprocess.run([sys.executable, "-m", "sksep", *command], input=content, check=True)
+    assert_array_equal(soundfile.read("piped/source1.wav")[0], soundfile.read("out/source1.wav")[0])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
+def test_paths_need_not_be_utf8(sksep):
+    name = os.fsdecode(b"r\xe9union")
+    shutil.copy("mix.wav", f"{name}.wav")
+    sksep(f"separate {name}.wav --scene scene.toml -o {name} --n-iter 2 --report")
+    assert listing(name) == ["report.html", *(f"source{j}.wav" for j in range(1, 5))]
+    assert json.loads(sksep(f"score {name} {name} --json"))["mean"]["sdr"] > 100
+
+
+def test_force_clears_an_earlier_run_away(sksep):
+    sksep(f"{SEPARATE} --noise --report")
+    Path("out/mine.wav").write_bytes(Path("out/noise.wav").read_bytes())
+    sksep(f"{SEPARATE} --force")
+    assert listing() == ["mine.wav", *(f"source{j}.wav" for j in range(1, 5))]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no hang-up")
+@pytest.mark.parametrize(("before", "status"), [(signal.SIG_DFL, 130), (signal.SIG_IGN, 0)])
+def test_a_hang_up_leaves_no_file_unless_it_is_ignored(sksep, monkeypatch, before, status):
+    def hang_up(*arguments):
+        assert signal.getsignal(signal.SIGHUP) is not signal.SIG_DFL
+        signal.raise_signal(signal.SIGHUP)
+
+    monkeypatch.setattr(soundfile.SoundFile, "write", hang_up)
+    original = signal.signal(signal.SIGHUP, before)
+    try:
+        sksep(SEPARATE, status)
+    finally:
+        assert signal.signal(signal.SIGHUP, original) is before
+    assert len(listing()) == (0 if status else 4)
+
+
+def write_images(folder, images, names="abc"):
+    Path(folder).mkdir()
+    for name, image in zip(names, images, strict=True):
+        soundfile.write(f"{folder}/{name}.wav", image, 16000, "FLOAT")
+
+
+@pytest.mark.parametrize("channel", [1, 3])
+def test_mono_files_are_scored_on_their_own_channel(sksep, rng, channel):
+    images = rng.normal(size=(3, 8000, 3))
+    write_images("full", images)
+    write_images("mono", 0.9 * images[..., channel - 1])
+    for folders, error in ("full mono", 0.1), ("mono full", 0.1 / 0.9):
+        scores = json.loads(sksep(f"score {folders} --json"))
+        assert scores["channel"] == channel
+        assert_allclose(scores["sdr"], -20 * np.log10(error), atol=1e-3)
+
+
+@pytest.mark.parametrize("names", ["abc", "zyx"])
+def test_a_silent_reference_costs_only_its_own_score(sksep, rng, names):
+    images = rng.normal(size=(3, 8000, 2))
+    write_images("guess", 0.9 * images, names)
+    images[1] = 0
+    write_images("truth", images)
+    scores = json.loads(sksep("score truth guess --json"))
+    assert scores["estimates"] == [names[0], None, names[2]]
+    assert scores["sdr"] == [pytest.approx(20), None, pytest.approx(20)]
+    assert scores["mean"]["sdr"] == pytest.approx(20)
+    assert sksep("score truth guess").splitlines()[2].split() == ["b", "-", "-", "-", "-"]
+
+
 def test_a_learned_dictionary_is_used_by_name(sksep, voices, recording):
     for voice in voices:
         Path(voice.speakers[0]).mkdir()
@@ -182,6 +267,9 @@ def test_a_learned_dictionary_is_used_by_name(sksep, voices, recording):
         (f"{SEPARATE} --solver mu", "--solver does not apply"),
         (f"{SEPARATE} --dictionary scene.toml", "not a sksep dictionary"),
         (f"{SEPARATE} --refiner scene.toml", "not an ONNX model"),
+        (f"{SEPARATE} --channels 0-1", "counted from 1"),
+        (f"{SEPARATE} --channels 2-3", "there is no channel 3"),
+        (f"{SEPARATE} --channels 1,1", "channel 1 (index 0 in Python) is picked twice"),
         ("score . gone", "gone is not a folder"),
         ("learn-dictionary gone -o out/team.npz", "gone is not a folder"),
     ],

@@ -32,7 +32,11 @@ def print_table(names: Sequence[str], columns: Mapping[str, Any], digits: int = 
     width = max(map(len, names))
     print(" " * width, *(f"{title:>10}" for title in columns))
     for row, name in enumerate(names):
-        print(name.ljust(width), *(f"{values[row]:10.{digits}f}" for values in columns.values()))
+        print(name.ljust(width), *(_cell(values[row], digits) for values in columns.values()))
+
+
+def _cell(value: float | None, digits: int) -> str:
+    return "-".rjust(10) if value is None else f"{value:10.{digits}f}"
 
 
 def print_paths(paths: Sequence[object]) -> None:

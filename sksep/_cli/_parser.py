@@ -1,25 +1,12 @@
 """The command's arguments."""
 
 import argparse
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
 from ._console import MISTAKE, note
-
-_SCENE_FILE = """\
-a scene file, in metres and seconds:
-  microphones = [[1.975, 1.6, 1.4], [2.025, 1.6, 1.4]]
-
-  [room]                        # optional
-  size = [4.45, 3.55, 2.5]
-  t60 = 0.25
-
-  [[sources]]                   # one for each source, unless they are to be located
-  name = "chair"
-  position = [2.47, 1.77, 1.4]  # or azimuth, with optional elevation and distance
-"""
+from ._options import SCENE_FILE, add_audio, add_command, add_locating, word_or
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,69 +15,25 @@ class _Parser(argparse.ArgumentParser):
         self.exit(MISTAKE)
 
 
-def _word_or(kind: Callable[[str], Any], *words: str) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
-        try:
-            return text if text in words else kind(text)
-        except ValueError:
-            expected = " or ".join(["a number", *map(repr, words)])
-            raise argparse.ArgumentTypeError(f"expected {expected}, got {text!r}") from None
-
-    return convert
-
-
-def _command(
-    commands: Any, name: str, summary: str, example: str, *, writes: bool = True, more: str = ""
-) -> argparse.ArgumentParser:
-    parser: argparse.ArgumentParser = commands.add_parser(
-        name,
-        help=summary,
-        description=f"{summary[0].upper()}{summary[1:]}.",
-        epilog=f"example:\n  sksep {name} {example}\n\n{more}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    add = parser.add_argument_group("running").add_argument
-    add("--n-jobs", type=int, metavar="N", help="the most cores to use (default: all)")
-    if writes:
-        add("--force", action="store_true", help="replace earlier outputs")
-        add("-v", "--verbose", action="store_true", default=None, help="always show progress")
-        add("-q", "--quiet", dest="verbose", action="store_false", help="never show progress")
-    return parser
-
-
-def _add_locating(add: Callable[..., Any], *, required: bool) -> None:
-    add(
-        "--n-sources",
-        type=_word_or(int, "auto"),
-        metavar="N",
-        required=required,
-        help="locate this many sources; 'auto' counts them",
-    )
-    add("--distance", type=float, default=1.0, metavar="M", help="their distance (default: 1 m)")
-
-
 def _add_separate(commands: Any) -> None:
-    parser = _command(
+    parser = add_command(
         commands,
         "separate",
         "write one WAV file for each source",
         "meeting.wav --scene room.toml -o talkers --mono --report",
-        more=_SCENE_FILE,
+        more=SCENE_FILE,
     )
     add = parser.add_argument
-    add(
-        "mixtures",
-        type=Path,
-        nargs="+",
-        metavar="MIX",
-        help="recordings, each written to its own subfolder if there are several; "
+    add_audio(
+        add,
+        "recordings, each written to its own subfolder if there are several; "
         "or one mono file for each microphone",
     )
     add("--scene", type=Path, required=True, metavar="FILE", help="the scene file")
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="receives <name>.wav")
-    add("--mono", action="store_true", help="write only the first microphone's channel")
+    add("--mono", action="store_true", help="write one healthy microphone's channel")
     add("--report", action="store_true", help="also write report.html, with pictures and players")
-    _add_locating(
+    add_locating(
         parser.add_argument_group("sources at unknown places").add_argument, required=False
     )
 
@@ -102,8 +45,8 @@ def _add_separate(commands: Any) -> None:
         help="(default: full-rank)",
     )
     add("--n-echoes", type=int, default=0, metavar="N", help="early echoes to model (default: 0)")
-    add("--gamma", type=_word_or(float, "auto"), help="the prior's weight; for nmf, the L1 weight")
-    add("--m", type=_word_or(float, "auto"), help="the prior's degrees of freedom")
+    add("--gamma", type=word_or(float, "auto"), help="the prior's weight; for nmf, the L1 weight")
+    add("--m", type=word_or(float, "auto"), help="the prior's degrees of freedom")
     add(
         "--dictionary",
         metavar="FILE",
@@ -133,7 +76,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"sksep {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    add = _command(
+    add = add_command(
         commands, "demo", "pull four talkers out of a stereo mixture", "-o demo"
     ).add_argument
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="(default: demo)")
@@ -141,16 +84,10 @@ def build_parser() -> argparse.ArgumentParser:
     _add_separate(commands)
 
     example = "meeting.wav --scene array.toml --n-sources 3 -o room.toml"
-    add = _command(
-        commands, "locate", "find the directions of the sources", example, more=_SCENE_FILE
+    add = add_command(
+        commands, "locate", "find the directions of the sources", example, more=SCENE_FILE
     ).add_argument
-    add(
-        "mixtures",
-        type=Path,
-        nargs="+",
-        metavar="MIX",
-        help="a recording, or one file a microphone",
-    )
+    add_audio(add, "a recording, or one file a microphone")
     add(
         "--scene",
         type=Path,
@@ -159,10 +96,10 @@ def build_parser() -> argparse.ArgumentParser:
         help="a scene file with the microphones",
     )
     add("-o", "--output", type=Path, metavar="FILE", help="write the scene with its sources")
-    _add_locating(add, required=True)
+    add_locating(add, required=True)
 
     summary = "score separated files against the true images, in dB"
-    add = _command(
+    add = add_command(
         commands, "score", summary, "demo/reference demo --json", writes=False
     ).add_argument
     add("reference", type=Path, metavar="REFERENCE_DIR", help="one audio file for each source")
@@ -179,7 +116,7 @@ def build_parser() -> argparse.ArgumentParser:
         "learn each speaker's atoms from clean speech",
         "voices/ann voices/bo -o team.npz",
     )
-    add = _command(commands, "learn-dictionary", summary, example).add_argument
+    add = add_command(commands, "learn-dictionary", summary, example).add_argument
     add("speakers", type=Path, nargs="+", metavar="SPEAKER_DIR", help="named after its speaker")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the dictionary")
     add("--n-atoms", type=int, default=10, metavar="N", help="for each speaker (default: 10)")
@@ -187,7 +124,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--pooled", action="store_true", help="make a universal dictionary")
 
     summary = "train a refiner on your own speech, or go on from its checkpoint"
-    add = _command(commands, "train-refiner", summary, "--data voices -o mine.onnx").add_argument
+    add = add_command(commands, "train-refiner", summary, "--data voices -o mine.onnx").add_argument
     add("--data", type=Path, required=True, metavar="FOLDER", help="a subfolder for each speaker")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the ONNX file")
     add("--n-steps", type=int, default=12000, metavar="N", help="in all (default: 12000)")

@@ -11,7 +11,7 @@ from .._estimators.full_rank import FullRankMAPSeparator
 from .._estimators.geometry_prior import RoomGeometryPrior
 from .._estimators.localizer import SourceLocalizer
 from .._estimators.multichannel_nmf import MultichannelNMFSeparator
-from .._io.audio import AudioReader
+from .._io.decoding import AudioFile, is_pipe
 from .._io.outputs import folded
 from .._tasks.files import separate_file
 from .._values.dictionary import Dictionary
@@ -54,6 +54,7 @@ def run(arguments: Namespace) -> int:
                 folder,
                 scene,
                 speakers=speakers,
+                channels=arguments.channels,
                 mono=arguments.mono,
                 report=arguments.report,
                 overwrite=arguments.force,
@@ -114,6 +115,7 @@ def _jobs(mixtures: list[Path], output: Path) -> dict[Path, list[Path]]:
 
 def _is_mono(path: Path) -> bool:
     try:
-        return AudioReader(path).n_channels == 1
+        # Looking into a pipe would use it up.
+        return is_pipe(path) or AudioFile(path).n_channels == 1
     except MISTAKES:
         return False  # Its own turn in the batch reports the cause.

@@ -3,21 +3,21 @@
 from argparse import Namespace
 
 from .._io.audio import audio_files
-from .._io.outputs import check_outputs
+from .._io.outputs import output_file
 from ._console import print_paths
 
 
 def run(arguments: Namespace) -> None:
     from ..training import train_refiner  # It loads PyTorch, which is an extra.
 
-    check_outputs([arguments.output], audio_files(arguments.data), arguments.force)
-    train_refiner(
-        arguments.data,
-        arguments.output,
-        n_steps=arguments.n_steps,
-        device=arguments.device,
-        n_jobs=arguments.n_jobs,
-        random_state=arguments.seed,
-        verbose=arguments.verbose,
-    )
+    with output_file(arguments.output, audio_files(arguments.data), arguments.force):
+        train_refiner(
+            arguments.data,
+            arguments.output,
+            n_steps=arguments.n_steps,
+            device=arguments.device,
+            n_jobs=arguments.n_jobs,
+            random_state=arguments.seed,
+            verbose=arguments.verbose,
+        )
     print_paths([arguments.output])

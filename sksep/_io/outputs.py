@@ -1,11 +1,14 @@
 """Naming output files, and making sure that writing them destroys nothing."""
 
+import hashlib
+import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .files import PathLike
+from .files import PathLike, clear_partials, scratch
 
 _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f<>:"/\\|?*%]|^[. ]|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.I
@@ -23,7 +26,7 @@ def source_paths(folder: Path, names: Sequence[str]) -> list[Path]:
     paths = []
     for name in names:
         stem = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
-        if len(stem.encode()) > _LONGEST_NAME:
+        if len(stem.encode(errors="replace")) > _LONGEST_NAME:
             raise ValueError(f"the name {name[:30]!r}... is too long for a file")
         twin = seen.setdefault(folded(stem), name)
         if twin != name:
@@ -53,3 +56,31 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[PathLike], overwrite
             raise FileExistsError(
                 f"{output} exists: pass --force (in Python, overwrite=True) to replace it"
             )
+
+
+@contextmanager
+def claiming(folder: Path, key: str, claimed: Path) -> Iterator[Path]:
+    """Make a folder, clear it of killed runs' files, and hold :func:`scratch` in it.
+
+    Folders that were made and then left empty are removed.
+    """
+    made = [one for one in (folder, *folder.parents) if not one.exists()]
+    refusal = f"another sksep is writing {claimed}: wait for it to finish, or write elsewhere"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with scratch(folder, key, refusal) as partial:
+            clear_partials(folder)
+            yield partial
+    finally:
+        for one in made:
+            with suppress(OSError):
+                one.rmdir()
+
+
+@contextmanager
+def output_file(path: Path, inputs: Iterable[PathLike], overwrite: bool) -> Iterator[None]:
+    """Keep other commands from a file that is to be written, once it is checked."""
+    key = hashlib.sha256(os.fsencode(folded(path.name))).hexdigest()[:12]
+    with claiming(path.parent, key, path):
+        check_outputs([path], inputs, overwrite)
+        yield

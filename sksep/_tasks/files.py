@@ -13,7 +13,8 @@ from .._engine.threads import Threads
 from .._estimators.separator import Run
 from .._io.audio import wav_writer
 from .._io.files import PathLike, write_text
-from .._io.outputs import check_outputs, source_paths
+from .._io.output_folder import output_folder
+from .._io.outputs import source_paths
 from .._values.prior import Prior
 from .._values.recording import Recording
 from .._values.scene import Scene
@@ -41,7 +42,8 @@ def separate_file(
 ) -> list[Path]:
     """Separate an audio file of any length into one 32-bit float WAV file for each source.
 
-    No file appears under its final name until all of them are whole.
+    No file appears under its final name until all of them are whole. A folder that another
+    run is writing to is refused.
 
     Parameters
     ----------
@@ -49,7 +51,7 @@ def separate_file(
         A separator, or a pipeline or search that ends in one. It need be fitted only if it
         learns from ``y``. A step of your own that asks for ``recording.audio`` reads it all.
     path : path or list of paths
-        The recording, or one file for each microphone.
+        The recording, or one file for each microphone. ``-`` is the standard input.
     folder : path
         Receives ``<name>.wav`` for each source. It is made if need be.
     scene, speakers, prior, turns, channels : optional
@@ -59,7 +61,8 @@ def separate_file(
     report : bool, default=False
         Also write ``report.html``, with pictures and players. It needs the ``plot`` extra.
     overwrite : bool, default=False
-        Replace earlier outputs. An input is never replaced.
+        Replace earlier outputs, and remove those that this run does not write. An input is
+        never replaced, and a file that sksep did not write is never removed.
     keep : list of paths
         More files that are never replaced.
 
@@ -72,16 +75,19 @@ def separate_file(
         require("matplotlib", "plot", "a report")
     inputs = [Path(path)] if isinstance(path, str | os.PathLike) else [*map(Path, path)]
     recording = Recording.open(inputs, scene, speakers, prior, turns, channels=channels)
-    separator, recording = prepare(estimator, recording)
-    paths = source_paths(Path(folder), separator.layout(recording).names)
-    outputs = [*paths, Path(folder, REPORT_NAME)] if report else paths
-    check_outputs(outputs, [*inputs, *keep], overwrite)
-    shape = recording.n_times, 1 if mono else recording.n_channels
-    with Threads(n_cores(separator.n_jobs)) as threads, ExitStack() as stack:
+    with (
+        output_folder(folder, inputs=[*inputs, *keep], overwrite=overwrite) as outputs,
+        ExitStack() as stack,
+    ):
+        separator, recording = prepare(estimator, recording)
+        paths = source_paths(Path(folder), separator.layout(recording).names)
+        staged = [outputs.stage(one) for one in paths]
+        page = outputs.stage(Path(folder, REPORT_NAME)) if report else None
+        shape = recording.n_times, 1 if mono else recording.n_channels
+        threads = stack.enter_context(Threads(n_cores(separator.n_jobs)))
         run = separator.run(recording, threads, mono=mono)
-        Path(folder).mkdir(parents=True, exist_ok=True)
         files = [
-            stack.enter_context(wav_writer(one, recording.sample_rate, *shape)) for one in paths
+            stack.enter_context(wav_writer(one, recording.sample_rate, *shape)) for one in staged
         ]
         opening: list[Piece] = []
         for piece in run.pieces:
@@ -89,11 +95,9 @@ def separate_file(
                 file.write(image)
             if report and not opening:
                 opening.append(piece)
-        for file in files:
-            file.close()
-        if report:
-            write_text(outputs[-1], _report(run, opening[0], recording, inputs, paths))
-    return outputs
+        if page:
+            write_text(page, _report(run, opening[0], recording, inputs, paths))
+    return outputs.paths
 
 
 def _report(
