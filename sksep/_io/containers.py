@@ -302,7 +302,7 @@ def _settle_padding(form: memoryview, read: Read, start: int, stop: int, layout:
             words = np.frombuffer(content, order + "i4", len(content) // 4)
             is_high = is_high and not (words & 0xFF).any()
             is_low = is_low and bool(((words >> 24 == 0) | (words >> 23 == -1)).all())
-            # Cool Edit puts floats under this header. Integers pass through values that no float has.
+            # Some editors put floats under this header. Integers, read as floats, are absurd.
             sizes = np.abs(words.view(order + "f4")[words << 1 != 0])
             is_float = is_float and bool(((sizes > 2.0**-60) & (sizes < 2.0**24)).all())
         if is_low or (is_high and not is_float):

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from .files import PathLike, clear_partials, scratch
 
@@ -26,6 +27,10 @@ def source_paths(folder: Path, names: Sequence[str]) -> list[Path]:
     paths = []
     for name in names:
         stem = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
+        try:
+            os.fsencode(stem)
+        except UnicodeEncodeError:  # The locale has no such letters.
+            stem = quote(stem, safe="% ", errors="replace")
         if len(stem.encode(errors="replace")) > _LONGEST_NAME:
             raise ValueError(f"the name {name[:30]!r}... is too long for a file")
         twin = seen.setdefault(folded(stem), name)

@@ -1,7 +1,9 @@
 """The TOML form of a scene."""
 
 import difflib
+import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +31,12 @@ def read(path: PathLike) -> tuple[Any, list[dict[str, Any]], dict[str, Any] | No
     if path.stat().st_size > _LARGEST_FILE:
         raise ValueError("this is not a scene file: it is larger than 1 MB")
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(text)
     except UnicodeDecodeError:
         raise ValueError("a scene file must be text, saved as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        n_lines = len(path.read_bytes().splitlines())
-        reason = str(error).replace("at end of document", f"at the end, line {n_lines}")
-        raise ValueError(f"not valid TOML: {reason}") from None
+        raise ValueError(f"not valid TOML: {_explained(str(error), text)}") from None
 
     top = _table(document, _TOP, "the file")
     sources = top.get("sources", [])
@@ -46,6 +47,18 @@ def read(path: PathLike) -> tuple[Any, list[dict[str, Any]], dict[str, Any] | No
     if "microphones" not in top:
         raise ValueError("the file has no 'microphones': add microphones = [[x, y, z], ...]")
     return top["microphones"], entries, room
+
+
+def _explained(reason: str, text: str) -> str:
+    """Add the line to a parser's complaint, and name a look-alike that a word processor left."""
+    place = re.search(r"line (\d+), column (\d+)", reason)
+    if place is None:
+        return reason.replace("at end of document", f"at the end, line {len(text.splitlines())}")
+    line, column = text.split("\n")[int(place[1]) - 1], int(place[2]) - 1
+    reason += f", in {line!r:.80}"
+    if not (letter := line[column : column + 1]).isascii():
+        reason += f": type it again without the {unicodedata.name(letter, 'character').lower()}"
+    return reason
 
 
 def _has_depth(value: Any, depth: int) -> bool:
