@@ -1,12 +1,14 @@
 from . import datasets as datasets
 from . import metrics as metrics
 from . import plot as plot
+from ._engine.stft import Stft as Stft
 from ._estimators.binary_mask import BinaryMaskSeparator as BinaryMaskSeparator
 from ._estimators.dictionary_learner import DictionaryLearner as DictionaryLearner
 from ._estimators.full_rank import FullRankMAPSeparator as FullRankMAPSeparator
 from ._estimators.geometry_prior import RoomGeometryPrior as RoomGeometryPrior
 from ._estimators.localizer import SourceLocalizer as SourceLocalizer
 from ._estimators.multichannel_nmf import MultichannelNMFSeparator as MultichannelNMFSeparator
+from ._estimators.separator import Separator as Separator
 from ._tasks.files import separate_file as separate_file
 from ._tasks.separate import separate as separate
 from ._values.dictionary import Dictionary as Dictionary

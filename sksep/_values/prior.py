@@ -1,7 +1,8 @@
 """What is known of the acoustics before a recording is heard."""
 
+import math
 from collections.abc import Iterable
-from typing import Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,20 +10,26 @@ from scipy.interpolate import make_interp_spline
 
 from .._basics.checks import (
     check_audio,
+    check_integer,
     check_number,
     check_numbers,
     check_positions,
     check_sample_rate,
     count_of,
 )
-from .._basics.limits import MAX_CHANNELS, MAX_ECHOES, MAX_SOURCES, MAX_T60
+from .._basics.limits import MAX_CHANNELS, MAX_ECHOES, MAX_FFT, MAX_SOURCES, MAX_T60, MIN_FFT
 from .._basics.types import Array
 from .._engine.stft import Stft, check_stft
+from .._io.archive import Archive, OverLimitError, read_archive, write_archive
+from .._io.files import PathLike
 from .._kernels import hermitian
 from .._models import acoustics, geometry
 from .room import TYPICAL_ROOM
 from .value import Value
 
+FORMAT_VERSION = 1
+# A small file may unpack to a great many zeros. Measurements never deflate by much.
+_VALUES_IN_ANY_FILE, _MOST_VALUES_A_BYTE = 1 << 23, 8
 _DIFFUSE_SHARE = 0.1
 
 
@@ -40,8 +47,9 @@ class Prior(Value):
     """How each source is expected to sound at the microphones.
 
     :class:`RoomGeometryPrior` makes one from a scene. To make one from measurements, use
-    :meth:`from_echoes`, :meth:`from_responses` or :meth:`from_recordings`, and pass it to
-    ``Recording(..., prior=prior)``. A separator evaluates it at its own frequencies.
+    :meth:`from_echoes`, :meth:`from_responses`, :meth:`from_recordings` or
+    :meth:`from_covariances`, and pass it to ``Recording(..., prior=prior)``. A separator
+    evaluates it at its own frequencies. :meth:`save` and :meth:`load` keep any kind in a file.
 
     Attributes
     ----------
@@ -70,11 +78,12 @@ class Prior(Value):
     n_channels: int
     t60: float = TYPICAL_ROOM.t60
     is_measured: bool = True
+    _KIND: ClassVar[str]
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError(
             "make a prior with RoomGeometryPrior, or with Prior.from_echoes, "
-            "Prior.from_responses or Prior.from_recordings"
+            "Prior.from_responses, Prior.from_recordings or Prior.from_covariances"
         )
 
     @staticmethod
@@ -183,6 +192,69 @@ class Prior(Value):
         # The level in each bin is the talker's, not the room's.
         return GridPrior.of(acoustics.normalize(np.stack(measured, axis=1), 0), stft, locked=False)
 
+    @staticmethod
+    def from_covariances(
+        covariances: ArrayLike,
+        sample_rate: int,
+        n_fft: int | None = None,
+        *,
+        t60: float = TYPICAL_ROOM.t60,
+    ) -> "Prior":
+        """Describe each source by spatial covariances of your own.
+
+        Parameters
+        ----------
+        covariances : complex array-like of shape (n_sources, n_bins, n_channels, n_channels)
+            The mean of ``x xᴴ`` in each bin from 0 Hz up, at any scale. A separator with
+            other bins interpolates them.
+        sample_rate : int
+        n_fft : int, optional
+            That of the bins. By default, ``2 * (n_bins - 1)``.
+        t60 : float, default=0.3
+            In seconds.
+        """
+        values = np.asarray(covariances)
+        stft = _check_grid(values.shape, sample_rate, n_fft)
+        packed = hermitian.pack(hermitian.check_covariances("covariances", values).swapaxes(0, 1))
+        for j in np.flatnonzero(~packed.any(axis=(0, 2, 3))):
+            raise ValueError(f"the covariances of source {j + 1} are all zero")
+        packed /= abs(packed).max(axis=(0, 2, 3), keepdims=True)
+        return GridPrior.of(packed, stft, locked=False, t60=check_number("t60", t60))
+
+    def save(self, path: PathLike) -> None:
+        """Write a versioned ``.npz`` archive under exactly this name, whole or not at all."""
+        shared = {"kind": self._KIND, "t60": self.t60, "is_measured": self.is_measured}
+        write_archive(path, FORMAT_VERSION, shared | self._arrays())
+
+    @staticmethod
+    def load(path: PathLike) -> "Prior":
+        """Read what :meth:`save` wrote. Nothing in the file is run or unpickled."""
+        kinds = {kind._KIND: kind for kind in (EchoPrior, _ResponsePrior, GridPrior)}
+        with read_archive(path, "prior", FORMAT_VERSION) as archive:
+            n_values = sum(math.prod(archive.header(name)[0]) for name in archive)
+            if n_values > (
+                most := _VALUES_IN_ANY_FILE + _MOST_VALUES_A_BYTE * archive.stored_bytes
+            ):
+                raise OverLimitError(
+                    f"it unpacks to {n_values} numbers, and the limit for a prior file of its "
+                    f"size is {most}"
+                )
+            prior = kinds[archive.read("kind", (), itemsize=64).item()]._from_arrays(archive)
+            t60 = check_number("t60", archive.read("t60", ()).item())
+            return prior._with(t60=t60, is_measured=bool(archive.read("is_measured", ())))
+
+    def _arrays(self) -> dict[str, Any]:
+        """Give what a file holds of this kind of prior."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_arrays(cls, archive: Archive) -> "Prior":
+        """Undo :meth:`_arrays`, and check what it gave."""
+        raise NotImplementedError
+
+    def _with(self, **changes: Any) -> Self:
+        return self._of(**{**vars(self), **changes})
+
     def covariances(self, sample_rate: int, n_fft: int | None = None) -> Array:
         """Give the expected spatial covariances, each with a trace of about ``n_channels``.
 
@@ -205,7 +277,7 @@ class Prior(Value):
 
     def pick(self, channels: Array) -> "Prior":
         """Give the prior of some of the channels, counted from 0."""
-        return self._of(**{**vars(self), **self._picked(channels), "n_channels": len(channels)})
+        return self._with(**self._picked(channels), n_channels=len(channels))
 
     def _picked(self, channels: Array) -> dict[str, Array | None]:
         """Give the attributes that have an axis of channels, cut to some of them."""
@@ -238,6 +310,7 @@ class Prior(Value):
 class EchoPrior(Prior):
     """A few discrete paths and a diffuse field: ``M = a aᴴ + σ² Ω``."""
 
+    _KIND = "echoes"
     delays: Array
     gains: Array
     diffuse_power: Array
@@ -249,7 +322,24 @@ class EchoPrior(Prior):
 
     def as_geometric(self) -> Self:
         """Mark a prior as predicted from a scene."""
-        return self._of(**{**vars(self), "is_measured": False})
+        return self._with(is_measured=False)
+
+    def _arrays(self) -> dict[str, Any]:
+        paths = {"delays": self.delays, "gains": self.gains, "diffuse_power": self.diffuse_power}
+        return paths if self._spacing is None else paths | {"spacing": self._spacing}
+
+    @classmethod
+    def _from_arrays(cls, archive: Archive) -> Prior:
+        delays = _numbers(archive, "delays")
+        gains = archive.read("gains", delays.shape)
+        diffuse = archive.read("diffuse_power", delays.shape[:1])
+        prior = cls.from_echoes(delays, gains, diffuse_power=diffuse)
+        if "spacing" not in archive:
+            return prior
+        spacing = check_numbers("spacing", archive.read("spacing", (prior.n_channels,) * 2))
+        if not np.array_equal(spacing, spacing.T):
+            raise ValueError("its spacing is not that of any microphones")
+        return prior._with(_spacing=spacing)
 
     def _picked(self, channels: Array) -> dict[str, Array | None]:
         spacing = None if self._spacing is None else self._spacing[np.ix_(channels, channels)]
@@ -284,8 +374,19 @@ class EchoPrior(Prior):
 class _ResponsePrior(Prior):
     """Whole responses. Their covariance depends on how much of them one window holds."""
 
+    _KIND = "responses"
     _responses: Array
     _sample_rate: int
+
+    def _arrays(self) -> dict[str, Any]:
+        return {"responses": self._responses, "sample_rate": self._sample_rate}
+
+    @classmethod
+    def _from_arrays(cls, archive: Archive) -> Prior:
+        responses = _numbers(archive, "responses")
+        n_sources, _, n_channels = responses.shape
+        _check_counts(n_sources, n_channels)
+        return cls.from_responses(responses, archive.read("sample_rate", ()).item())
 
     def _picked(self, channels: Array) -> dict[str, Array | None]:
         return {"_responses": self._responses[..., channels]}
@@ -297,6 +398,7 @@ class _ResponsePrior(Prior):
 class GridPrior(Prior):
     """Covariances on the bins of one STFT. If ``locked``, they serve no other."""
 
+    _KIND = "covariances"
     _moments: Array
     _stft: Stft
     _locked: bool
@@ -314,6 +416,19 @@ class GridPrior(Prior):
             _stft=stft,
             _locked=locked,
         )
+
+    def _arrays(self) -> dict[str, Any]:
+        grid = {"sample_rate": self._stft.sample_rate, "n_fft": self._stft.n_fft}
+        return {"packed": self._moments.swapaxes(0, 1), "locked": self._locked, **grid}
+
+    @classmethod
+    def _from_arrays(cls, archive: Archive) -> Prior:
+        grid = (archive.read(name, ()).item() for name in ("sample_rate", "n_fft"))
+        stft = _check_grid(archive.header("packed")[0], *grid)
+        moments = np.ascontiguousarray(_numbers(archive, "packed").swapaxes(0, 1))
+        for group in np.array_split(moments, 16):  # The check makes several complex copies.
+            hermitian.check_covariances("its covariances", hermitian.unpack(group))
+        return cls.of(moments, stft, locked=bool(archive.read("locked", ())))
 
     def _picked(self, channels: Array) -> dict[str, Array | None]:
         return {"_moments": self._moments.take(channels, axis=2).take(channels, axis=3)}
@@ -361,6 +476,29 @@ def _check_counts(n_sources: int, n_channels: int) -> None:
             f"a prior has 1 to {MAX_SOURCES} sources and at most {MAX_CHANNELS} channels, "
             f"got {count_of(n_sources, 'source')} and {count_of(n_channels, 'channel')}"
         )
+
+
+def _numbers(archive: Archive, name: str) -> Array:
+    shape, dtype = archive.header(name)
+    if dtype.kind != "f":
+        raise ValueError(f"{name!r} holds {dtype}, where real numbers belong")
+    return np.asarray(archive.read(name, shape))
+
+
+def _check_grid(shape: tuple[int, ...], sample_rate: Any, n_fft: Any) -> Stft:
+    """Give the STFT on whose bins covariances of some shape lie."""
+    expected = "covariances must have shape (n_sources, n_bins, n_channels, n_channels)"
+    if len(shape) != 4 or shape[2] != shape[3] or 0 in shape or shape[0] > shape[1] + MAX_SOURCES:
+        raise ValueError(f"{expected}, got {shape}")
+    _check_counts(shape[0], shape[2])
+    n_fft = 2 * (shape[1] - 1) if n_fft is None else n_fft
+    check_integer(
+        f"n_fft, for covariances of {count_of(shape[1], 'bin')},", n_fft, MIN_FFT, MAX_FFT
+    )
+    stft = Stft.at(check_sample_rate(sample_rate), n_fft)
+    if stft.n_bins != shape[1]:
+        raise ValueError(f"n_fft={n_fft} has {stft.n_bins} bins, and {expected}, got {shape}")
+    return stft
 
 
 def _check_measurements(signals: list[Array], noun: str) -> None:
