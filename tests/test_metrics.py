@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sksep import FullRankMAPSeparator, metrics
+from sksep import FullRankMAPSeparator, Recording, metrics
 from sksep.metrics import bss_eval, make_scorer, si_sdr
 from sksep.metrics._references import reference_space
 
@@ -119,3 +119,42 @@ def test_scorers_agree_and_ignore_only_a_noise_image(recording, images):
         FullRankMAPSeparator(n_iter=1).fit(X).score(X, [images[:3]])
     with pytest.raises(ValueError, match="metric must be"):
         make_scorer("pesq")
+
+
+@pytest.mark.parametrize("score", [lambda *a, **k: bss_eval(*a, **k).sdr, metrics.sdr, si_sdr])
+def test_every_score_permutes_and_takes_mono(pair, score):
+    reference, estimate = pair
+    assert_allclose(score(reference, estimate[::-1], permute=True), score(reference, estimate))
+    first = score(reference[..., :1], estimate[..., :1])
+    assert not np.allclose(first, score(reference, estimate))
+    assert_allclose(score(reference[..., 0], estimate), first)
+    assert_allclose(score(reference, estimate[::-1, :, :1], permute=True), first)
+
+
+class Fixed:
+    """An estimator that gives the images that it was made with."""
+
+    def __init__(self, *images):
+        self.images = list(images)
+
+    def transform(self, X):
+        return self.images
+
+
+def test_a_scorer_takes_any_function_and_mono_references(pair):
+    reference, estimate = pair
+    X, calls = [Recording(reference.sum(axis=0), 8000)], []
+
+    def huge(truth, guess, sample_rate):
+        calls.append((truth.shape, guess.shape, sample_rate))
+        return 1e6 * metrics.sdr([truth], [guess])
+
+    scorer = metrics.make_scorer([huge, "sdr"], permute=True)
+    for truth in reference, reference[..., 0]:
+        expected = metrics.sdr(truth, estimate).mean()
+        found = scorer(Fixed(estimate[::-1]), X, [truth])
+        assert found == pytest.approx({"huge": 1e6 * expected, "sdr": expected})
+    assert calls == [((16000, n), (16000, n), 8000) for n in (2, 2, 1, 1)]
+    assert metrics.make_scorer(lambda *_: -1e4)(Fixed(estimate), X, [reference]) == -1e4
+    with pytest.raises(ValueError, match=r"recording 0: .* NaN for source 1"):
+        metrics.make_scorer(lambda *_: np.nan)(Fixed(estimate), X, [reference])

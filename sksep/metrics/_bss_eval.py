@@ -61,6 +61,7 @@ def bss_eval(
     Parameters
     ----------
     reference, estimate : array-like of shape (n_sources, n_times, n_channels)
+        A mono one is compared with the first channel of the other.
     permute : bool, default=False
         Match the estimates to the references in the order with the best mean SIR.
     filter_length : int, default=512

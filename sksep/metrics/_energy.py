@@ -1,9 +1,12 @@
 """The scores that are plain ratios of energies, and the checks that all scores share."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
 
-from .._basics.checks import as_samples, count_of
+from .._basics.checks import as_samples, check_choice, count_of
 from .._basics.limits import MAX_CHANNELS
 from .._basics.types import Array
 from .._engine.threads import Threads
@@ -13,7 +16,10 @@ _SAMPLES_A_STEP = 1 << 15
 
 
 def check_images(reference: ArrayLike, estimate: ArrayLike) -> tuple[Array, Array]:
-    """Accept two sets of images of one shape. ``(n_sources, n_times)`` is mono."""
+    """Accept two sets of images of one shape. ``(n_sources, n_times)`` is mono.
+
+    If either is mono, the other is cut to its first channel.
+    """
     pair = [as_samples("the reference", reference), as_samples("the estimate", estimate)]
     for name, images in zip(("reference", "estimate"), pair, strict=True):
         if images.ndim not in (2, 3) or (images.shape[2:] or (1,))[0] > MAX_CHANNELS:
@@ -24,6 +30,8 @@ def check_images(reference: ArrayLike, estimate: ArrayLike) -> tuple[Array, Arra
     truth, guess = np.atleast_3d(*pair)
     if len(truth) > max(truth.shape[1], MAX_CHANNELS):
         raise ValueError(f"images must be (n_sources, n_times, n_channels), got {pair[0].shape}")
+    if 1 in (truth.shape[2], guess.shape[2]):
+        truth, guess = truth[..., :1], guess[..., :1]
     for noun, ours, theirs in zip(
         ("source", "sample", "channel"), truth.shape, guess.shape, strict=True
     ):
@@ -59,12 +67,15 @@ def energies(reference: Array, estimate: Array) -> Array:
     return sums
 
 
-def sdr(reference: ArrayLike, estimate: ArrayLike) -> Array:
+def sdr(reference: ArrayLike, estimate: ArrayLike, permute: bool = False) -> Array:
     """Give the signal-to-distortion ratio of each image, as :func:`bss_eval` does, but at once.
 
     Parameters
     ----------
     reference, estimate : array-like of shape (n_sources, n_times, n_channels)
+        A mono one is compared with the first channel of the other.
+    permute : bool, default=False
+        Match the estimates to the references in the order with the best mean score.
 
     Returns
     -------
@@ -79,23 +90,44 @@ def sdr(reference: ArrayLike, estimate: ArrayLike) -> Array:
     >>> sdr(images, 0.9 * images).round(1)
     array([20., 20.])
     """
-    signal, error, _ = energies(*check_images(reference, estimate))
-    return decibels(signal, error)
+    return _matched(_sdr, reference, estimate, permute)
 
 
-def si_sdr(reference: ArrayLike, estimate: ArrayLike) -> Array:
+def si_sdr(reference: ArrayLike, estimate: ArrayLike, permute: bool = False) -> Array:
     """Give the scale-invariant SDR of each image, with one scale for all its channels.
 
     Parameters
     ----------
     reference, estimate : array-like of shape (n_sources, n_times, n_channels)
+        A mono one is compared with the first channel of the other.
+    permute : bool, default=False
+        Match the estimates to the references in the order with the best mean score.
 
     Returns
     -------
     ndarray of shape (n_sources,)
         In dB, within ±300. A silent estimate scores -300.
     """
+    return _matched(_si_sdr, reference, estimate, permute)
+
+
+def _matched(
+    score: Callable[[Array, Array], Array], reference: ArrayLike, estimate: ArrayLike, permute: bool
+) -> Array:
+    check_choice("permute", permute, [False, True])
     truth, guess = check_images(reference, estimate)
+    if not permute:
+        return score(truth, guess)
+    table = np.column_stack([score(truth, np.broadcast_to(one, truth.shape)) for one in guess])
+    return table[linear_sum_assignment(table, maximize=True)]
+
+
+def _sdr(truth: Array, guess: Array) -> Array:
+    signal, error, _ = energies(truth, guess)
+    return decibels(signal, error)
+
+
+def _si_sdr(truth: Array, guess: Array) -> Array:
     signal, _, _ = energies(truth, guess)
     scales = np.array(
         [np.einsum("ti,ti", s, g, dtype=float) for s, g in zip(truth, guess, strict=True)]
