@@ -2,6 +2,15 @@
 
 import lazy_loader
 
+from ._basics import pickling as _pickling
+
 __version__ = "0.1.0"
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_new = _pickling.new
+
+
+def __getattr__(name: str) -> object:
+    value = globals()[name] = _load(name)
+    _pickling.pickle_publicly()
+    return value

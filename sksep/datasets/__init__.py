@@ -1,5 +1,6 @@
 """Scenes, speech, and simulated ``X, y`` to test and tune on."""
 
+from .._basics import pickling as _pickling
 from ._conversations import (
     Conversation,
     RecordedConversation,
@@ -28,3 +29,5 @@ __all__ = [
     "swaying_responses",
     "table_scene",
 ]
+
+_pickling.pickle_publicly()
