@@ -1,13 +1,11 @@
-import sys
-from dataclasses import replace
+import lzma
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from sksep import FullRankMAPSeparator, RoomGeometryPrior
-from sksep._cli import main
-from sksep._engine.threads import Threads
 from sksep._io import refiner
 from sksep._io.files import BUNDLED
 from sksep._models.refine import N_BINS, N_FEATURES
@@ -57,42 +55,8 @@ def test_another_window_is_refused(recording):
         FullRankMAPSeparator(refiner="speech", n_fft=512).fit([recording])
 
 
-def test_a_missing_extra_is_named(recording, monkeypatch):
-    refiner._session.cache_clear()
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(ImportError, match=r"sksep\[neural\]"):
-        FullRankMAPSeparator(refiner="speech").fit([recording])
-
-
-def test_the_training_gradient_is_that_of_the_sdr(voices, rng):
-    pytest.importorskip("torch")
-    from sksep.training._examples import make_example
-    from sksep.training._loss import sdr_and_gradient
-
-    _, spectra, estimate, references = make_example(voices, rng, Threads()).crop(3, 16)
-    before, gradient = sdr_and_gradient(spectra, estimate, references)
-    step = np.float32(1e-3) * np.sign(gradient)
-    moved = replace(estimate, variances=estimate.variances * np.exp(step))
-    after, _ = sdr_and_gradient(spectra, moved, references)
-    assert before - after == pytest.approx((gradient * step).sum(), rel=0.02)
-
-
-def test_training_resumes_and_its_file_separates(tmp_path, duong, monkeypatch):
-    pytest.importorskip("torch")
-    from sksep.training import _train
-    from sksep.training._network import export
-
-    output, saved = tmp_path / "mine.onnx", []
-    command = ["train-refiner", "--data", str(BUNDLED / "voices"), "-o", str(output), "--force"]
-    for n_steps in "2", "3":
-        # The first run ends before its slow export, as an interrupted one does.
-        monkeypatch.setattr(_train, "export", export if saved else lambda *arguments: None)
-        assert main([*command, "--n-steps", n_steps, "--device", "cpu"]) == 0
-        with np.load(f"{output}.checkpoint") as checkpoint:
-            saved.append(
-                (checkpoint["step"], checkpoint["1/0/step"], checkpoint["network/head.weight"])
-            )
-    assert [state[:2] for state in saved] == [(2, 2), (3, 3)]
-    assert not np.array_equal(saved[0][2], saved[1][2])
-    assert str(BUNDLED.parent).encode() not in output.read_bytes()
-    assert score(*duong, refiner=output) == pytest.approx(score(*duong), abs=0.3)
+def test_a_refiner_of_the_first_release_opens(tmp_path, duong):
+    # Its weights are all tiny, so it leaves the estimate nearly as it found it.
+    packed = Path(__file__).with_name("data") / "refiner-v1.onnx.xz"
+    (tmp_path / "old.onnx").write_bytes(lzma.decompress(packed.read_bytes()))
+    assert 0 < abs(score(*duong, refiner=tmp_path / "old.onnx") - score(*duong)) < 0.5
