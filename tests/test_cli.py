@@ -168,6 +168,18 @@ def test_channels_are_picked_from_one(sksep, recording, rng):
     assert sksep(f"locate six.wav --channels 5,4 {locate}") == sksep(f"locate mix.wav {locate}")
 
 
+def test_a_saved_prior_takes_the_place_of_the_scenes(sksep, recording):
+    [echoing] = RoomGeometryPrior(3).transform([recording.replace(prior=None)])
+    echoing.prior.save("room.npz")
+    sksep(f"{SEPARATE} --n-echoes 3")
+    sksep("separate mix.wav --prior room.npz --scene scene.toml -o both --n-iter 6")
+    sksep("separate mix.wav --prior room.npz -o alone --n-iter 6")
+    for folder in "both", "alone":
+        found = soundfile.read(f"{folder}/source2.wav")[0]
+        assert_allclose(found, soundfile.read("out/source2.wav")[0], atol=1e-6)
+    assert "do not go with --prior" in sksep(f"{SEPARATE} --prior room.npz --n-sources 2", 2)
+
+
 def test_a_dash_reads_a_pipe(sksep):
     sksep(SEPARATE)
     command = SEPARATE.replace("mix.wav", "-").replace("out", "piped").split()

@@ -29,7 +29,8 @@ def _add_separate(commands: Any) -> None:
         "recordings, each written to its own subfolder if there are several; "
         "or one mono file for each microphone",
     )
-    add("--scene", type=Path, required=True, metavar="FILE", help="the scene file")
+    add("--scene", type=Path, metavar="FILE", help="the scene file; optional with --prior")
+    add("--prior", type=Path, metavar="FILE", help="a saved prior, in place of the scene's own")
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="receives <name>.wav")
     add("--mono", action="store_true", help="write one healthy microphone's channel")
     add("--report", action="store_true", help="also write report.html, with pictures and players")

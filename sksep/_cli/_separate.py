@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 
 from .._estimators.binary_mask import BinaryMaskSeparator
 from .._estimators.full_rank import FullRankMAPSeparator
@@ -15,6 +15,7 @@ from .._io.decoding import AudioFile, is_pipe
 from .._io.outputs import folded
 from .._tasks.files import separate_file
 from .._values.dictionary import Dictionary
+from .._values.prior import Prior
 from .._values.scene import Scene
 from ._console import MISTAKE, MISTAKES, complain, note, print_paths
 
@@ -37,14 +38,13 @@ _MODEL_OPTIONS = (
 
 
 def run(arguments: Namespace) -> int:
-    scene = Scene.from_file(arguments.scene)
-    pipeline = _pipeline(arguments, scene)
-    speakers = None if arguments.n_sources else _speakers(scene, pipeline[-1])
-    inputs = [
-        *arguments.mixtures,
-        arguments.scene,
-        *filter(None, [arguments.dictionary, arguments.refiner]),
-    ]
+    scene = Scene.from_file(arguments.scene) if arguments.scene else None
+    steps, separator = _steps(arguments, scene), _separator(arguments)
+    pipeline = make_pipeline(*steps, separator)
+    prior = Prior.load(arguments.prior) if arguments.prior else None
+    speakers = None if scene is None or arguments.n_sources else _speakers(scene, separator)
+    others = arguments.scene, arguments.prior, arguments.dictionary, arguments.refiner
+    inputs = [*arguments.mixtures, *filter(None, others)]
     status = 0
     for folder, paths in _jobs(arguments.mixtures, arguments.output).items():
         try:
@@ -54,6 +54,7 @@ def run(arguments: Namespace) -> int:
                 folder,
                 scene,
                 speakers=speakers,
+                prior=prior,
                 channels=arguments.channels,
                 mono=arguments.mono,
                 report=arguments.report,
@@ -68,9 +69,29 @@ def run(arguments: Namespace) -> int:
     return status
 
 
-def _pipeline(arguments: Namespace, scene: Scene) -> Pipeline:
-    running = {"n_jobs": arguments.n_jobs, "verbose": arguments.verbose}
-    separator = _SEPARATORS[arguments.separator](**running)
+def _steps(arguments: Namespace, scene: Scene | None) -> list[Any]:
+    """Give the steps that make the prior, which are none if it comes from a file."""
+    if arguments.prior:
+        if arguments.n_sources is not None or arguments.n_echoes:
+            raise ValueError("--n-sources and --n-echoes make a prior, so do not go with --prior")
+        return []
+    if scene is None:
+        raise ValueError("pass --scene FILE, or --prior FILE (see 'sksep separate --help')")
+    geometry = RoomGeometryPrior(arguments.n_echoes)
+    if arguments.n_sources is not None:
+        localizer = SourceLocalizer(arguments.n_sources, arguments.distance, **_running(arguments))
+        return [localizer, geometry]
+    if not scene.n_sources:
+        raise ValueError(f"{arguments.scene} has no [[sources]]: add them, or pass --n-sources N")
+    return [geometry]
+
+
+def _running(arguments: Namespace) -> dict[str, Any]:
+    return {"n_jobs": arguments.n_jobs, "verbose": arguments.verbose}
+
+
+def _separator(arguments: Namespace) -> Any:
+    separator = _SEPARATORS[arguments.separator](**_running(arguments))
     options = {
         name: value for name in _MODEL_OPTIONS if (value := getattr(arguments, name)) is not None
     }
@@ -80,18 +101,13 @@ def _pipeline(arguments: Namespace, scene: Scene) -> Pipeline:
         )
     if (chosen := options.get("dictionary", "speech")) != "speech":
         options["dictionary"] = None if chosen.lower() == "none" else Dictionary.load(chosen)
-    steps = [RoomGeometryPrior(arguments.n_echoes), separator.set_params(**options)]
-    if arguments.n_sources is not None:
-        steps.insert(0, SourceLocalizer(arguments.n_sources, arguments.distance, **running))
-    elif not scene.n_sources:
-        raise ValueError(f"{arguments.scene} has no [[sources]]: add them, or pass --n-sources N")
-    return make_pipeline(*steps)
+    return separator.set_params(**options)
 
 
 def _speakers(scene: Scene, separator: Any) -> list[str | None] | None:
     """Match the sources' names to a dictionary's speakers."""
     dictionary = getattr(separator, "dictionary", None)
-    if not isinstance(dictionary, Dictionary) or dictionary.is_universal:
+    if not isinstance(dictionary, Dictionary) or dictionary.is_universal or not scene.n_sources:
         return None
     if unknown := [repr(name) for name in scene.names if name not in dictionary]:
         note(f"warning: the dictionary has no speaker {', '.join(unknown)}: using all its atoms")
