@@ -76,6 +76,7 @@ def test_a_room_vouches_for_any_array_inside_it(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
+        ("microphones = [[0, 0, 0], [0.1, 0, 0], [0, 0, 0]]", "microphones 1 and 3 are at one"),
         (
             "microphones = [[0, 0, 0], [0.1, 0, 0]]\n"
             "[[sources]]\nazimuth = -90\n[[sources]]\nname = 'Bo'\nazimuth = 270",

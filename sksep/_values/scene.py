@@ -88,6 +88,11 @@ class Scene(ComparableValue):
         points = self.microphones
         if self.room is None:
             _check_units(self.microphones, self.distance)
+        for i, k in _coincident(self.microphones):
+            raise ValueError(
+                f"microphones {i + 1} and {k + 1} are at one point: give each its own position, "
+                "in metres"
+            )
         if self.sources is not None:
             points = np.vstack([points, self.sources])
             gaps = geometry.distances(self.sources, self.microphones)
