@@ -9,6 +9,7 @@ from ._estimators.geometry_prior import RoomGeometryPrior as RoomGeometryPrior
 from ._estimators.localizer import SourceLocalizer as SourceLocalizer
 from ._estimators.multichannel_nmf import MultichannelNMFSeparator as MultichannelNMFSeparator
 from ._estimators.separator import Separator as Separator
+from ._models.refiners import BlockEstimate as BlockEstimate
 from ._tasks.files import separate_file as separate_file
 from ._tasks.separate import separate as separate
 from ._values.dictionary import Dictionary as Dictionary

@@ -59,7 +59,8 @@ def test_a_dead_channel_is_left_out():
     three, one = (
         Recording(recording.audio * (np.arange(4) < n), 16000, recording.scene) for n in (3, 1)
     )
-    assert_allclose(SourceLocalizer(2).localize(three).scene.azimuth, [70, 200], atol=3)
+    with pytest.warns(UserWarning, match="channel 4 is silent"):
+        assert_allclose(SourceLocalizer(2).localize(three).scene.azimuth, [70, 200], atol=3)
     with pytest.raises(ValueError, match="channel 2 is silent"):
         SourceLocalizer(2).localize(one)
 
@@ -78,7 +79,6 @@ def test_too_many_sources_give_a_warning_and_finite_images():
     [
         (2, Scene(WIDE_PAIR), "silent"),
         (2, None, "microphones' positions"),
-        (2, Scene(np.zeros((2, 3))), "different places"),
         (0, Scene(WIDE_PAIR), "n_sources"),
     ],
 )

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sksep import FullRankMAPSeparator, RoomGeometryPrior
 from sksep._io import refiner
 from sksep._io.files import BUNDLED
-from sksep._models.refine import N_BINS, N_FEATURES
+from sksep._models.network import N_BINS, N_FEATURES
 
 WEIGHTS = BUNDLED / "speech.onnx"
 

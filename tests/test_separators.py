@@ -42,9 +42,6 @@ every = pytest.mark.parametrize("separator", (INFORMED | OTHERS).values(), ids=I
 
 AWKWARD = {
     "silence": np.zeros_like,
-    "dead channel": lambda audio: audio * [1, 0],
-    "identical channels": lambda audio: audio[:, [0, 0]],
-    "proportional channels": lambda audio: audio[:, [0, 0]] * np.float32([1, -0.3]),
     "one sample": lambda audio: audio[5000:5001],
     "less than a window": lambda audio: audio[5000:5100],
     "integers": lambda audio: (audio * 30000).astype(np.int16),

@@ -13,7 +13,7 @@ from sksep._cli import main
 from sksep._engine.threads import Threads
 from sksep._io.files import BUNDLED
 from sksep._io.refiner import load_network
-from sksep._models.refine import N_BINS, N_FEATURES
+from sksep._models.network import N_BINS, N_FEATURES
 
 torch = pytest.importorskip("torch")
 

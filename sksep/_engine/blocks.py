@@ -44,7 +44,12 @@ def block_frames(stft: Stft, n_channels: int, n_sources: int, seconds: float | N
 
 
 def read_blocks(
-    samples: Samples, stft: Stft, fitted: Array, longest: float, threads: Threads
+    samples: Samples,
+    stft: Stft,
+    fitted: Array,
+    longest: float,
+    threads: Threads,
+    n_pauses: int = _PAUSE_FRAMES,
 ) -> Iterator[Spectra]:
     """Cut the frames where ``fitted`` is true into equal blocks of at most ``longest`` frames.
 
@@ -57,7 +62,7 @@ def read_blocks(
     limits = [0, *(frames[run.start] for run in runs[1:]), len(fitted)]
     for run, (first, last) in zip(runs, pairwise(limits), strict=True):
         pauses = first + np.flatnonzero(~fitted[first:last])
-        pauses = pauses[:: len(pauses) // _PAUSE_FRAMES + 1]
+        pauses = pauses[:: len(pauses) // (n_pauses or 1) + 1][:n_pauses]
         yield stft.read(tape, frames[run], threads, pauses)
 
 

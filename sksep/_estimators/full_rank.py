@@ -15,19 +15,21 @@ from .._engine.threads import Threads
 from .._io.refiner import check_refiner, load_network
 from .._models import acoustics, wishart
 from .._models.calibration import direction_error
-from .._models.full_rank import Fit, FullRankModel
-from .._models.gaussian import fit_duong
+from .._models.full_rank import Fit, FreeVariances, FullRankModel, Refiner
 from .._models.joint import JointModel
+from .._models.network import NetworkRefiner
+from .._models.refiners import SuppliedRefiner
+from .._models.tuning import Tuning
 from .._values.prior import EchoPrior
 from .._values.recording import Recording, check_references
 from .._values.room import TYPICAL_ROOM
 from .base import draw_seed
+from .inspection import source_places
 from .separator import Separator, check_n_sources
 from .source_atoms import check_dictionary, fit_dictionary, source_atoms
 
-# What "auto" and None mean, with a dictionary and with free variances.
-_GAMMA = {"joint": 0.15, "free": 50.0}
-_N_ITER = {"joint": 40, "free": 20}
+# Duong's own settings, for free variances.
+_PAPER_GAMMA, _PAPER_ITERATIONS = 50.0, 20
 
 
 class FullRankMAPSeparator(Separator):
@@ -39,8 +41,9 @@ class FullRankMAPSeparator(Separator):
     Parameters
     ----------
     gamma : float or "auto", default="auto"
-        The weight of the prior. 0 is maximum likelihood. "auto" is 0.15 with a dictionary
-        and 50 without. ``gamma`` and ``m`` act only through ``gamma * (m + n_channels)``,
+        The weight of the prior. 0 is maximum likelihood. With a dictionary, "auto" is 0.15
+        for geometry and 3 for measured responses or covariances. Without, it is 50. ``gamma``
+        and ``m`` act only through ``gamma * (m + n_channels)``,
         the prior's weight counted in frames.
     m : float, "auto" or "learn", default="auto"
         The prior's degrees of freedom, above ``n_channels - 1``. "auto" goes by the T60.
@@ -59,11 +62,13 @@ class FullRankMAPSeparator(Separator):
     n_sources : int, optional
         Needed only if the recording does not tell.
     noise : bool, default=False
-        Add a diffuse background as one more, last, image.
-    refiner : "speech", path or None, default=None
-        A network that sharpens the variances. It needs the ``neural`` extra.
+        Give the background as one more, last, image. Otherwise the sources share it equally.
+    refiner : "speech", path, callable or None, default=None
+        A network that sharpens the variances. A callable is ``f(spectra, estimate)``, with
+        spectra of shape ``(n_bins, n_frames, n_channels)`` and a :class:`BlockEstimate`. It gives
+        new variances or masks, for that block's frames or for the whole recording's.
     block_duration : float, optional
-        Longer recordings are separated in overlapping blocks of at most this many seconds.
+        Longer recordings are separated in blocks of at most this many seconds of sound.
         By default 30, or less where that would take too much memory.
     random_state : int, RandomState or None, default=0
         Seeds the atoms that adapt to the recording.
@@ -130,9 +135,11 @@ class FullRankMAPSeparator(Separator):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    _tuning = Tuning()
+
     @property
-    def _kind(self) -> str:
-        return "free" if self.dictionary is None else "joint"
+    def _has_background(self) -> bool:
+        return self.dictionary is not None or self._has_noise
 
     @property
     def _has_noise(self) -> bool:
@@ -157,7 +164,7 @@ class FullRankMAPSeparator(Separator):
         check_choice("noise", self.noise, [False, True])
         check_n_sources(self.n_sources, recording, "init='blind'" if self.init == "blind" else None)
         check_dictionary(self.dictionary, recording, allow_none=True)
-        if self.refiner is not None:
+        if self.refiner is not None and not callable(self.refiner):
             load_network(check_refiner(self.refiner, stft), n_cores(self.n_jobs))
 
     def _learn(self, X: list[Recording], y: Any) -> None:
@@ -203,30 +210,49 @@ class FullRankMAPSeparator(Separator):
 
     def _kappa(self, recording: Recording) -> float:
         """Give the prior's weight in frames, ``γ (m + I)``. Past 1e30, R is M to the bit."""
-        # A blind start is too poor a guess for Duong's heavy weight.
-        auto = _GAMMA["joint" if self.init == "blind" else self._kind]
+        auto, prior = self._tuning.gamma, recording.prior
+        if self.init == "prior":  # A blind start is too poor a guess for any more weight.
+            if self.dictionary is None:
+                auto = _PAPER_GAMMA
+            elif prior and not isinstance(prior, EchoPrior):
+                auto = self._tuning.measured_gamma
         gamma = auto if is_auto(self.gamma) else float(self.gamma)
         return min(gamma * (self._m(recording) + recording.n_channels), 1e30)
 
     def _make_model(self, recording: Recording, stft: Stft) -> Model:
-        n_sources, n_iter = self._n_sources(recording), self.n_iter or _N_ITER[self._kind]
-        fit: Fit = partial(fit_duong, n_iter=n_iter)
+        n_sources, tuning, kappa = self._n_sources(recording), self._tuning, self._kappa(recording)
+        fit: Fit = FreeVariances(self.n_iter or _PAPER_ITERATIONS)
         if self.dictionary_ is not None:
             bands, atoms = source_atoms(self.dictionary_, recording, n_sources, stft, widen=True)
-            seed = draw_seed(self.random_state)
-            fit = JointModel(bands, atoms, stft.bin_width, n_iter, seed).fit
+            n_iter, seed = self.n_iter or tuning.n_iter, draw_seed(self.random_state)
+            fit = JointModel(bands, atoms, stft.bin_width, n_iter, seed, tuning)
         prior = None if self.init == "blind" else self._required_prior(recording)
-        background = None
-        if self.noise:
-            background = (
-                recording.prior.coherence(stft) if recording.prior else np.eye(recording.n_channels)
-            )
-        network = None
-        if self.refiner is not None:
-            network = partial(load_network, check_refiner(self.refiner, stft))
-        kappa, mode, calibrated = self._kappa(recording), None, False
-        if isinstance(prior, EchoPrior) and self._kind == "joint":
-            mode, calibrated = prior.blurred(stft, direction_error(kappa)), True
+        mode, calibrated = None, False
+        if isinstance(prior, EchoPrior) and self.dictionary is not None:
+            mode, calibrated = prior.blurred(stft, direction_error(kappa, tuning)), True
         elif prior is not None:
             mode = prior.expected(stft)
-        return FullRankModel(fit, stft, n_sources, kappa, mode, calibrated, background, network)
+        places = source_places(recording, stft) if self._has_background else None
+        refiner = self._make_refiner(recording, stft)
+        return FullRankModel(
+            fit,
+            stft,
+            n_sources,
+            kappa,
+            mode,
+            calibrated,
+            self._has_background,
+            places,
+            refiner,
+            tuning,
+        )
+
+    def _make_refiner(self, recording: Recording, stft: Stft) -> Refiner | None:
+        if self.refiner is None:
+            return None
+        if callable(self.refiner):
+            n_frames = stft.n_frames(recording.n_times)
+            return SuppliedRefiner(self.refiner, self.layout(recording), n_frames)
+        return NetworkRefiner(
+            partial(load_network, check_refiner(self.refiner, stft)), self._tuning
+        )

@@ -1,32 +1,41 @@
 """Finding the sources of a recording whose scene has only microphones."""
 
+import math
 import warnings
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import scipy.fft
+from scipy.ndimage import maximum_filter1d
 
 from .._basics.checks import check_integer, check_number, count_of, is_auto
 from .._basics.limits import MAX_LENGTH, MAX_SOURCES
 from .._basics.progress import progress_bar
 from .._basics.types import Array
+from .._engine.blocks import read_blocks
 from .._engine.jobs import map_jobs, n_cores
-from .._engine.samples import Tape
 from .._engine.stft import Stft
-from .._engine.threads import Threads, even_slices
+from .._engine.threads import Threads
 from .._models import geometry
 from .._models.array_shape import ArrayShape
-from .._models.localization import WINDOW_SECONDS, DirectionModel, Onsets, Search
+from .._models.localization import (
+    BAND,
+    POINTS_A_BIN,
+    WINDOW_SECONDS,
+    DirectionModel,
+    Search,
+    count_events,
+)
+from .._models.onsets import Onsets
 from .._values.localization import Localization
 from .._values.recording import Recording, check_recordings
-from .._values.room import TYPICAL_ROOM
 from .._values.scene import Scene
 from .base import RecordingTransformer
+from .inspection import Inspection
 
 _MOST_COUNTED = 8
-_CHUNK_SECONDS = 15
-_LEAST_SPREAD = 1e-3
+_BLOCK_SECONDS = 20
+_FEWEST_ONSETS, _FEWEST_EVENTS = 60, 1.8
 _AMBIGUITY = {
     1: "A line of microphones hears only the angle from its axis. It cannot tell front from "
     "back, nor height, so the sources are put level with it and on one side.",
@@ -117,35 +126,14 @@ class SourceLocalizer(RecordingTransformer):
                 "SourceLocalizer needs the microphones' positions: pass "
                 "Recording(..., scene=Scene(microphones))"
             )
-        if np.ptp(recording.scene.microphones, axis=0).max() < _LEAST_SPREAD:
-            raise ValueError("SourceLocalizer needs at least 2 microphones in different places")
+        if recording.n_channels < 2:
+            raise ValueError("the recording has 1 channel, and locating needs at least 2")
         return recording.scene
 
     def _locate(self, recording: Recording, threads: Threads) -> Localization:
-        scene, rate = self._checked_scene(recording), recording.sample_rate
-        speed = (scene.room or TYPICAL_ROOM).speed_of_sound
-        # A window must be long beside the time that sound takes to cross the array.
-        crossing = geometry.distances(scene.microphones, scene.microphones).max() / speed
-        hop = scipy.fft.next_fast_len(round(max(WINDOW_SECONDS, 8 * crossing) * rate / 2), True)
-        runs = even_slices(recording.n_times, round(recording.duration / _CHUNK_SECONDS))
-        tape = Tape.of(recording.samples)
-        pieces = (tape.read(run.start, run.stop) for run in runs)
-        verbose = self.verbose if len(runs) > 1 else False
-        with progress_bar(len(runs), "block", verbose, pieces) as bar:
-            onsets = Onsets.find(bar, Stft.at(rate, 2 * hop), threads)
-        if not onsets.phases.any():
-            raise ValueError(
-                "there is nothing to locate: the recording is silent, too short, or has no "
-                "sound that begins in it"
-            )
-
-        live = onsets.phases.any(axis=(0, 2))
-        if np.ptp(scene.microphones[live], axis=0).max() < _LEAST_SPREAD:
-            raise ValueError(
-                f"channel {live.argmin() + 1} is silent, which leaves too few to locate"
-            )
-        onsets = replace(onsets, phases=onsets.phases[:, live])
-        model = DirectionModel(onsets, scene.microphones[live], self.distance, speed)
+        scene = self._checked_scene(recording)
+        inspection = Inspection.of(recording, threads, "locating")
+        model = direction_model(inspection, self.distance, threads, self.verbose)
         search = Search(model, threads)
         found = (
             search.count(_MOST_COUNTED)
@@ -155,7 +143,8 @@ class SourceLocalizer(RecordingTransformer):
         if found.n_audible < len(found.vectors):
             warnings.warn(
                 f"asked for {count_of(len(found.vectors), 'source')}, but fewer seem audible: "
-                "some directions may be echoes. Lower n_sources, or use 'auto'",
+                "some directions may be echoes, as steady sounds cannot be located. Lower "
+                "n_sources, or use 'auto'",
                 UserWarning,
                 stacklevel=2,
             )
@@ -169,6 +158,38 @@ class SourceLocalizer(RecordingTransformer):
             votes,
             _AMBIGUITY[model.shape.rank],
         )
+
+
+def direction_model(
+    inspection: Inspection, distance: float, threads: Threads, verbose: int | None
+) -> DirectionModel:
+    """Gather the onsets of a recording's healthy channels."""
+    recording, pauses = inspection.healthy, inspection.pauses
+    assert recording.scene is not None
+    microphones, speed = recording.scene.microphones, recording.scene.speed_of_sound
+    # A window must be long beside the time that sound takes to cross the array.
+    seconds = max(WINDOW_SECONDS, 8 * geometry.distances(microphones, microphones).max() / speed)
+    hop = scipy.fft.next_fast_len(round(seconds * recording.sample_rate / 2), True)
+    stft = Stft.at(recording.sample_rate, 2 * hop)
+    band = slice(*np.searchsorted(stft.frequencies, BAND))
+    heard = pauses.on(stft, recording.n_times, maximum_filter1d(pauses.changing, 7))
+    longest = _BLOCK_SECONDS * recording.sample_rate / hop
+    n_blocks = math.ceil(heard.sum() / longest)
+    # A longer recording keeps more points, so that its rarer talkers are among them.
+    n_points, onsets = round(POINTS_A_BIN * min(n_blocks, 64) ** 0.5), None
+    blocks = read_blocks(recording.samples, stft, heard, longest, threads, n_pauses=0)
+    with progress_bar(n_blocks, "block", verbose if n_blocks > 1 else False, blocks) as bar:
+        for frames in bar:
+            onsets = Onsets.of(frames, band, n_points).joined(onsets).best(n_points)
+    begun = np.empty(0, int) if onsets is None else onsets.frames[onsets.found]
+    n_events = count_events(*np.unique(begun, return_counts=True))
+    if onsets is None or len(begun) < _FEWEST_ONSETS or n_events < _FEWEST_EVENTS:
+        raise ValueError(
+            "there is nothing to locate: sources are found where their sound begins again and "
+            "again, as speech does. This recording is silent or too short, or holds only a bang "
+            "or steady sound, such as hiss, a tone or a motor"
+        )
+    return DirectionModel(onsets, stft.frequencies[band], microphones, distance, speed)
 
 
 def _positions(scene: Scene, shape: ArrayShape, vectors: Array, distance: float) -> Array:

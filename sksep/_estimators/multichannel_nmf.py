@@ -48,7 +48,7 @@ class MultichannelNMFSeparator(Separator):
         it rises. For MU it fills their notches, relative to their mean: 0.5 for "auto", and 0
         in the paper.
     block_duration : float, optional
-        Longer recordings are separated in overlapping blocks of at most this many seconds.
+        Longer recordings are separated in blocks of at most this many seconds.
     random_state : int, RandomState or None, default=0
         Seeds the learned transfer functions.
     n_jobs : int, optional

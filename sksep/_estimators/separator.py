@@ -18,12 +18,14 @@ from .._engine.jobs import map_jobs, n_cores
 from .._engine.model import Layout, Model
 from .._engine.stft import Stft, check_stft
 from .._engine.threads import Threads
+from .._models.microphones import OnHealthyChannels
 from .._models.supplied import SuppliedModel
 from .._values.prior import Prior
 from .._values.recording import Recording, check_recordings
 from .._values.scene import numbered_names
 from ..metrics import sdr_scorer
 from .base import RecordingTransformer
+from .inspection import Inspection
 
 _FEWEST_HOPS = 15
 
@@ -104,6 +106,11 @@ class Separator(RecordingTransformer):
         """Whether the background is an image of its own."""
         return False
 
+    @property
+    def _has_background(self) -> bool:
+        """Whether the model has a background, which stands for the frames that hold no more."""
+        return False
+
     def _keeps_order(self, recording: Recording) -> bool:
         """Tell whether the images come in the order of the recording's sources."""
         return True
@@ -175,11 +182,16 @@ class Separator(RecordingTransformer):
     ) -> Run:
         """Start to separate one recording, a piece at a time. :func:`separate` is built on it."""
         stft, layout = self._checked_stft(recording), self.layout(recording)
-        model = self._make_model(recording, stft)
+        inspection = Inspection.of(recording, threads)
+        model, health = self._make_model(inspection.healthy, stft), inspection.health
+        if not health.is_perfect:
+            model = OnHealthyChannels(model, health)
         fitted = np.ones(stft.n_frames(recording.n_times), bool)
+        if self._has_background:
+            fitted = inspection.sounding(stft, threads)
         longest = block_frames(stft, recording.n_channels, len(layout.sources), self.block_duration)
         blocks = read_blocks(recording.samples, stft, fitted, longest, threads)
-        channels = slice(0, 1) if mono else slice(None)
+        channels = slice(health.best, health.best + 1) if mono else slice(None)
         pieces = separate_blocks(recording.samples, blocks, stft, model, layout, threads, channels)
         return Run(stft, layout, _with_progress(pieces, recording, not quiet and self.verbose))
 

@@ -1,13 +1,12 @@
 """onnxruntime, with its telemetry off, and safe across a fork."""
 
 import ctypes
+import importlib
 import os
 import sys
 import weakref
 from pathlib import Path
 from typing import Any
-
-from .._basics.extras import require
 
 # onnxruntime reads this once, as it loads. It is set as soon as this module is imported, which
 # also covers PyTorch's exporter and any other library that loads onnxruntime for sksep.
@@ -28,7 +27,7 @@ if sys.platform != "win32":
 
 def open_session(path: Path, n_threads: int) -> Any:
     """Open an ONNX model on the CPU. It serves only the process that opened it."""
-    runtime = require("onnxruntime", "neural", "a refiner")
+    runtime = importlib.import_module("onnxruntime")
     runtime.disable_telemetry_events()  # The only switch left if the user loaded it first.
     options = runtime.SessionOptions()
     options.intra_op_num_threads = n_threads

@@ -10,7 +10,7 @@ import numpy as np
 from .._basics.types import Array
 from .._engine.stft import Stft
 from .._engine.threads import even_slices
-from .._models.refine import N_BINS, N_FEATURES, Network
+from .._models.network import N_BINS, N_FEATURES, Network
 from .archive import other_format
 from .files import BUNDLED, PathLike, naming
 from .onnx_runtime import open_session
@@ -26,7 +26,7 @@ _FRAMES_A_RUN, _CONTEXT = 800, 20
 def check_refiner(refiner: Any, stft: Stft) -> Path:
     """Give the file that a ``refiner`` parameter names, if it suits the STFT."""
     if not isinstance(refiner, str | os.PathLike):
-        raise ValueError(f"refiner must be None, 'speech' or a path, got {refiner!r}")
+        raise ValueError(f"refiner must be None, 'speech', a path or a function, got {refiner!r}")
     path = BUNDLED / "speech.onnx" if refiner == "speech" else Path(refiner)
     if not path.is_file():
         raise ValueError(f"refiner must be None, 'speech' or a file, and there is no file {path}")

@@ -49,6 +49,12 @@ def check_covariances(name: str, value: Any) -> Array:
     return matrices + np.maximum(-lowest, 0)[..., None, None] * np.eye(matrices.shape[-1])
 
 
+def unit_diagonal(matrices: Array) -> Array:
+    """Turn complex covariances, ``(..., n, n)``, into coherences."""
+    levels = np.sqrt(np.einsum("...ii->...i", matrices).real) + 1e-150
+    return matrices / levels[..., :, None] / levels[..., None, :]
+
+
 def principal(matrices: Array) -> Array:
     """Give the ``v``, ``(..., n)``, whose ``v vᴴ`` is nearest to each complex matrix."""
     values, vectors = np.linalg.eigh(matrices)

@@ -6,6 +6,7 @@ as single bins do, at a seventh of the cost of the products with the dictionary.
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,16 +21,20 @@ class Bands:
 
     @classmethod
     @lru_cache
-    def proportional(cls, n_bins: int, sharpness: int = 28) -> "Bands":
-        """Make bands about ``1 / sharpness`` of their frequency wide, and at least a bin."""
+    def proportional(cls, n_bins: int, sharpness: int = 28, least: int = 1) -> "Bands":
+        """Make bands about ``1 / sharpness`` of their frequency wide, or else ``least`` bins."""
         edges = [0]
         while edges[-1] < n_bins:
-            edges.append(min(edges[-1] + 1 + edges[-1] // sharpness, n_bins))
+            edges.append(min(edges[-1] + max(1 + edges[-1] // sharpness, least), n_bins))
         return cls(np.array(edges))
 
     @cached_property
     def widths(self) -> Array:
         return np.diff(self.edges)
+
+    @property
+    def limits(self) -> list[tuple[int, int]]:
+        return list(pairwise(self.edges.tolist()))
 
     def mean(self, values: Array) -> Array:
         """Average the first axis from bins to bands."""

@@ -16,6 +16,7 @@ from .._engine.stft import Stft
 from .._engine.threads import Threads
 from .._kernels.hermitian import pack, principal, unpack
 from . import acoustics
+from .cover import greedy_cover
 
 _N_CLUSTERS = 30
 _MOST_FRAMES = 320
@@ -60,11 +61,7 @@ def source_orders(covariances: Array, stft: Stft) -> Array:
     widest = 1 + np.argmin(phases[heard, :, 1:].real.mean(axis=(0, 1)))
     cosines = (turns[:, heard, None] * phases[heard, :, widest].astype(np.complex64)).real
     likeness = np.exp(_SHARPNESS * (cosines.reshape(len(delays), -1) - 1))
-    chosen: list[int] = []
-    for _ in range(3 * n_sources):
-        chosen = chosen[len(chosen) == n_sources :]
-        covered = likeness[chosen].max(axis=0, initial=0)
-        chosen.append(int(np.maximum(likeness, covered).sum(axis=1).argmax()))
+    chosen = greedy_cover(likeness, np.ones((n_sources, len(delays)), bool), n_rounds=3)
     fits = (turns[chosen].T[:, :, None] * phases[:, None, :, widest]).real
 
     rows = np.arange(n_bins)[:, None]

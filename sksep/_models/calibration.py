@@ -7,42 +7,23 @@ from .._engine.spectra import Spectra
 from .._engine.threads import Threads, even_slices
 from .._kernels import hermitian
 from . import acoustics
+from .places import direction_covariance
+from .tuning import Tuning
 
-_DIRECTION_ERROR, _HALVING_KAPPA = 5.0, 100
-_MIXTURE_SHARE = 0.2
 _GAIN_BAND_HZ = 1000
 _BINS_A_GAIN_BAND = 24
 _GAIN_STEPS = 8
 _LEAST_EXPLAINED = 0.05
-_QUIET_QUANTILE, _QUIET_WEIGHT = 0.25, 3
 _LEAST_LOADING = 1e-6
 
 
-def direction_error(kappa: float) -> float:
+def direction_error(kappa: float, tuning: Tuning) -> float:
     """Give the error to expect in a source's direction, in degrees: less as κ trusts it more.
 
     On a wide array, a few degrees turn the phase at high frequencies far enough to point at
     another source. It is better for M to say nothing there.
     """
-    return _DIRECTION_ERROR / (1 + kappa / _HALVING_KAPPA)
-
-
-def _direction_covariance(values: Array) -> Array:
-    """Give the sum of ``u uᴴ`` over the frames of each bin, packed, where ``u = x / |x|``."""
-    values = values.astype(np.complex128)
-    power = (values.real**2 + values.imag**2).sum(axis=1, keepdims=True)
-    return hermitian.pack((values / np.maximum(power, 1e-30)) @ values.conj().swapaxes(1, 2))
-
-
-def background_prior(coherence: Array, spectra: Spectra) -> Array:
-    """Give M for noise from all around: Ω, blended with each bin's quietest frames.
-
-    Those show how much of the noise is really the microphones' own, or comes from one side.
-    """
-    power = spectra.power[:, None, : spectra.n_frames]
-    quiet = power <= np.quantile(power, _QUIET_QUANTILE, axis=2, keepdims=True)
-    observed = _direction_covariance(spectra.values[..., : spectra.n_frames] * quiet)
-    return acoustics.normalize(coherence + _QUIET_WEIGHT * acoustics.normalize(observed))
+    return tuning.direction_error / (1 + kappa / tuning.halving_kappa)
 
 
 def _channel_gains(prior: Array, observed: Array, bin_width: float) -> Array:
@@ -72,7 +53,7 @@ def _channel_gains(prior: Array, observed: Array, bin_width: float) -> Array:
 
 
 def calibrate(
-    prior: Array, spectra: Spectra, kappa: float, bin_width: float, threads: Threads
+    prior: Array, spectra: Spectra, kappa: float, bin_width: float, tuning: Tuning, threads: Threads
 ) -> Array:
     """Allow a prior from geometry for what geometry cannot know of real microphones.
 
@@ -84,11 +65,13 @@ def calibrate(
     n_bins, _, n_channels, _ = prior.shape
     trust = spectra.n_frames / (spectra.n_frames + kappa)
     runs = [spectra.values[bins] for bins in even_slices(n_bins, 2 + spectra.values.size // 10**5)]
-    observed = acoustics.normalize(np.concatenate(threads.map(_direction_covariance, runs)), 1e-12)
+    observed = acoustics.normalize(
+        hermitian.pack(np.concatenate(threads.map(direction_covariance, runs))), 1e-12
+    )
 
-    gains = _channel_gains(prior, observed, bin_width) ** trust
+    gains = _channel_gains(prior, observed, bin_width) ** (trust * tuning.fits_gains)
 
     calibrated = prior - trust * acoustics.DIAGONAL_LOADING * np.eye(n_channels)
     calibrated *= (gains[:, :, None] * gains[:, None, :])[:, None]
-    calibrated += trust * _MIXTURE_SHARE * observed[:, None]
+    calibrated += trust * tuning.mixture_share * observed[:, None]
     return acoustics.normalize(calibrated, trust * _LEAST_LOADING)

@@ -12,12 +12,36 @@ from .._engine.spectra import Spectra
 from .._engine.stft import Stft
 from .._engine.threads import Threads
 from . import acoustics, blind
-from .calibration import background_prior, calibrate
+from .background import Background
+from .calibration import calibrate
+from .gaussian import fit_duong
 from .memory import SpatialMemory
-from .refine import Network, refine
+from .places import Places
+from .tuning import Tuning
 
-Fit: TypeAlias = Callable[[Spectra, Array, float, Threads], Estimate]
-"""Fits spectra, given M and its weight κ."""
+Fit: TypeAlias = Callable[[Spectra, Array, float, Background | None, Threads], Estimate]
+"""Fits spectra, given M, its weight κ, and any background."""
+Refiner: TypeAlias = Callable[[Spectra, Estimate, Threads], Estimate]
+
+
+@dataclass(frozen=True)
+class FreeVariances:
+    """Duong's own fit. Any background is one more source, as free as the others."""
+
+    n_iter: int
+
+    def __call__(
+        self,
+        frames: Spectra,
+        prior: Array,
+        kappa: float,
+        background: Background | None,
+        threads: Threads,
+    ) -> Estimate:
+        if background is not None:
+            prior = np.concatenate([prior, background.covariance[:, None]], axis=1)
+        estimate = fit_duong(frames, prior, kappa, threads, n_iter=self.n_iter)
+        return replace(estimate, has_background=background is not None)
 
 
 @dataclass(frozen=True)
@@ -32,26 +56,27 @@ class FullRankModel(Model):
     """M, or None to start blind."""
     calibrated: bool
     """Whether M is fitted to the microphones first."""
-    background: Array | None
-    """The coherence of a last source that comes from all around, if there is one."""
-    network: Callable[[int], Network] | None
-    """Gives the refiner's network for a number of threads."""
+    has_background: bool
+    places: Places | None
+    """Where the sources are, to tell a steady one from the background."""
+    refiner: Refiner | None
+    tuning: Tuning
 
     def step(
         self, state: SpatialMemory | None, frames: Spectra, threads: Threads
     ) -> tuple[SpatialMemory, Estimate]:
         mode, kappa = self._mode(state, frames, threads), self.kappa
-        if self.background is not None:
-            mode = np.concatenate([mode, background_prior(self.background, frames)[:, None]], 1)
         if state is not None:
-            mode, kappa = state.sharpen(mode, kappa)
-        estimate = self.fit(frames, mode, kappa, threads)
-        estimate = replace(estimate, has_background=self.background is not None)
+            mode, kappa = state.sharpen(mode, kappa, self.tuning)
+        background = None
+        if self.has_background:
+            background = Background.of(frames, self.places, self.stft.bin_width, self.tuning)
+        estimate = self.fit(frames, mode, kappa, background, threads)
         if self.prior is None and state is None:
             estimate = blind.align_estimate(estimate, self.n_sources, self.stft)
-        if self.network is not None:
-            estimate = refine(self.network(threads.count), frames, estimate, threads)
-        return SpatialMemory.after(state, estimate), estimate
+        if self.refiner is not None:
+            estimate = self.refiner(frames, estimate, threads)
+        return SpatialMemory.after(state, estimate, self.tuning), estimate
 
     def _mode(self, state: SpatialMemory | None, frames: Spectra, threads: Threads) -> Array:
         if self.prior is None:
@@ -59,5 +84,7 @@ class FullRankModel(Model):
                 return blind.initial_covariances(frames, self.n_sources, self.stft, threads)
             return acoustics.normalize(state.latest[:, : self.n_sources].copy())
         if self.calibrated:
-            return calibrate(self.prior, frames, self.kappa, self.stft.bin_width, threads)
+            return calibrate(
+                self.prior, frames, self.kappa, self.stft.bin_width, self.tuning, threads
+            )
         return self.prior

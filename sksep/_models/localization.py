@@ -1,88 +1,66 @@
 """Finding directions from the bins in which a sound has just begun.
 
-At an onset the direct path has arrived and the echoes have not, and one source rules the
-bin. Each such *point* has a likelihood for every direction, from the prior's own model
+Each onset, or *point*, has a likelihood for every direction, from the prior's own model
 ``a aᴴ + σ² Ω``. The sources are the few directions that together explain the points best,
 so their peaks need not stand apart as they must on a map of steered power.
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.stft import Stft
 from .._engine.threads import Threads, even_slices
 from . import acoustics, geometry
 from .array_shape import ArrayShape
+from .cover import extend_cover, greedy_cover
+from .onsets import Onsets
 
 WINDOW_SECONDS = 0.02
-_BAND = (200, 7500)
-_POINTS_A_BIN = 40
-_ONSET_FLOOR = 0.01
-_LEAST_ONSET = 3.0
-_EMPTY_BIN = 1e-7
+BAND = (200, 7500)
+POINTS_A_BIN = 40
 _LOADING = 0.15
 _DIRECT_TO_DIFFUSE = 12.0
+_COMMON = 0.05
 _PHASE_STEP = 0.2
 _LEAST_SHARE = 0.068
-
-
-@dataclass(frozen=True)
-class Onsets:
-    """The sharpest onsets in each bin."""
-
-    frequencies: Array
-    phases: Array
-    """``(n_bins, n_channels, n_points)`` of modulus 1, so that gains do not matter; 0 in a
-    place that no onset fills."""
-    frames: Array
-    """The frame of each point, ``(n_bins * n_points,)``."""
-
-    @classmethod
-    def find(cls, chunks: Iterable[Array], stft: Stft, threads: Threads) -> "Onsets":
-        """Keep the best points of all the chunks of a recording."""
-        band = slice(*np.searchsorted(stft.frequencies, _BAND))
-        kept: list[tuple[Array, ...]] = []
-        n_frames = 0
-        for n_chunks, chunk in enumerate(chunks, 1):
-            spectra = stft.analyze(chunk, threads)
-            power = spectra.power[band, None, : spectra.n_frames]
-            before = np.pad(power, ((0, 0), (0, 0), (2, 0)), mode="edge")
-            floor = _ONSET_FLOOR * power.mean(axis=2, keepdims=True) + _EMPTY_BIN
-            rise = power / (before[..., :-2] + before[..., 1:-1] + floor)
-            rise[..., :2] = 0  # The start of a chunk is no onset.
-            frames = np.broadcast_to(n_frames + np.arange(spectra.n_frames), rise.shape)
-            n_frames += spectra.n_frames
-            kept.append((rise, frames, spectra.values[band, :, : spectra.n_frames]))
-            joined = [np.concatenate(parts, axis=2) for parts in zip(*kept, strict=True)]
-            # A longer recording keeps more points, so that its rarer talkers are among them.
-            n_points = min(round(_POINTS_A_BIN * min(n_chunks, 64) ** 0.5), joined[0].shape[2])
-            best = np.argpartition(-joined[0], n_points - 1)[..., :n_points]
-            kept = [tuple(np.take_along_axis(part, best, axis=2) for part in joined)]
-        [(rise, frames, values)] = kept
-        phases = values / (abs(values) + np.float32(1e-30)) * (rise > _LEAST_ONSET)
-        return cls(stft.frequencies[band], phases, frames.ravel())
+# A clap is one event, a few frames long. A source is heard more than once.
+_FEWEST_EVENTS, _FRAMES_APART = 1.25, 15
+# Directions this close, as the array hears them, are one to the separator.
+_NEAR = math.radians(8)
 
 
 class DirectionModel:
     """The likelihood of each onset, for a source in any direction."""
 
-    def __init__(self, onsets: Onsets, microphones: Array, distance: float, speed: float) -> None:
+    def __init__(
+        self, onsets: Onsets, frequencies: Array, microphones: Array, distance: float, speed: float
+    ) -> None:
         self.shape = ArrayShape.of(microphones)
         self.offsets = microphones - microphones.mean(axis=0)
-        self.frequencies, self.distance, self.speed = onsets.frequencies, distance, speed
+        self.frequencies, self.distance, self.speed = frequencies, distance, speed
         spacing = geometry.distances(microphones, microphones) / speed
         self.aperture = float(spacing.max())
         diffuse = acoustics.diffuse_coherence(spacing, self.frequencies)
         roots = np.linalg.cholesky(diffuse + _LOADING * np.eye(len(microphones)))
         self.whitening = np.linalg.inv(roots).astype(np.complex64)
-        white = self.whitening @ onsets.phases
+        phases = onsets.phases
+        if self.shape.rank > 1:
+            # No direction gives every microphone one phase, but noise in the wiring does.
+            is_common = (
+                abs(phases.mean(axis=1)) > 1 - _COMMON * (1 - diffuse.mean(axis=(1, 2)))[:, None]
+            )
+            phases = phases * ~is_common[:, None]
+        white = self.whitening @ phases
         lengths = np.linalg.norm(white, axis=1, keepdims=True)
         self.points = white / (lengths + np.float32(1e-30))
-        self.frames = np.unique(onsets.frames, return_inverse=True)[1]
+        self.frames = onsets.frames.ravel()
+
+    def paths(self, places: Array) -> Array:
+        """Give the way from ``(n, 3)`` places to each microphone, less its mean, in metres."""
+        paths = geometry.distances(places, self.offsets)
+        return paths - paths.mean(axis=1, keepdims=True)
 
     def evidence(self, angles: Array, bins: slice) -> Array:
         """Give ``(n_angles, points)``: the log of how much likelier than diffuse sound, or 0.
@@ -91,8 +69,7 @@ class DirectionModel:
         ``−log(1 + s) − I log(1 − cos²(a, u) · s / (1 + s))``, here divided by ``I − 1``.
         """
         n_channels = len(self.offsets)
-        paths = geometry.distances(self.offsets, self.distance * self.shape.vectors(angles))
-        turns = (paths - self.distance) * (2 * np.pi / self.speed)
+        turns = self.paths(self.distance * self.shape.vectors(angles)).T * (2 * np.pi / self.speed)
         phase = self.frequencies[bins, None, None].astype(np.float32) * turns.astype(np.float32)
         steering = np.empty(phase.shape, np.complex64)
         steering.real, steering.imag = np.cos(phase), np.sin(phase)
@@ -123,38 +100,24 @@ class Found:
 class Search:
     """Picks directions on a coarse grid, then refines them on the whole band."""
 
-    def __init__(self, model: DirectionModel, threads: Threads) -> None:
+    def __init__(self, model: DirectionModel, threads: Threads, coarseness: float = 1) -> None:
         self.model, self.threads = model, threads
-        finest = math.degrees(_PHASE_STEP / (model.aperture * _BAND[1]))
+        finest = math.degrees(_PHASE_STEP / (model.aperture * BAND[1]))
         least, most = {1: (0.7, 2), 2: (6, 8), 3: (10, 12)}[model.shape.rank]
-        self.step = float(np.clip(finest, least, most))
+        self.step = coarseness * float(np.clip(finest, least, most))
         # Where the grid is too coarse for the high bins, their lobes would fall between.
-        top = _BAND[1] * 2 * finest / self.step
+        top = BAND[1] * 2 * finest / self.step
         n_bins = max(int(np.searchsorted(model.frequencies, top)), min(24, len(model.frequencies)))
         self.grid = model.shape.grid(self.step)
         stride = math.ceil(n_bins * model.points.shape[2] * len(self.grid) / 1.5e6)
         used = range(0, n_bins, stride)
         runs = [
-            slice(used[run].start, used[run].stop, stride) for run in even_slices(len(used), 16)
+            slice(used[run].start, used[run].stop, stride)
+            for run in even_slices(
+                len(used), len(used) * model.points.shape[2] * len(self.grid) // 100_000
+            )
         ]
         self.table = np.hstack(threads.map(lambda bins: model.evidence(self.grid, bins), runs))
-
-    def _best_beside(self, others: list[int]) -> int:
-        covered = self.table[others].max(axis=0, initial=0)
-        totals = self.threads.map(
-            lambda rows: np.maximum(self.table[rows], covered).sum(axis=1),
-            even_slices(len(self.table), 8),
-        )
-        worth = np.concatenate(totals)
-        worth[others] = -1
-        return int(worth.argmax())
-
-    def extend(self, chosen: list[int]) -> list[int]:
-        """Add the direction that explains the most, then let each earlier one move."""
-        chosen = [*chosen, self._best_beside(chosen)]
-        for _ in range(len(chosen) if len(chosen) > 1 else 0):
-            chosen = [*chosen[1:], self._best_beside(chosen[1:])]
-        return chosen
 
     def refine(self, chosen: list[int]) -> Found:
         """Climb from the grid's directions, with a shrinking step."""
@@ -177,19 +140,31 @@ class Search:
         """Give a set number of directions."""
         chosen: list[int] = []
         for _ in range(n_sources):
-            chosen = self.extend(chosen)
+            chosen = extend_cover(self.table, chosen)
         return self.refine(chosen)
 
     def count(self, most: int) -> Found:
         """Add directions until one of them is not a source."""
-        chosen = self.extend([])
+        chosen = extend_cover(self.table, [])
         found = self.refine(chosen)
         while len(chosen) < most:
-            chosen = self.extend(chosen)
+            chosen = extend_cover(self.table, chosen)
             if (more := self.refine(chosen)).n_audible < len(chosen):
                 break
             found = more
         return found
+
+    def agreement(self, sources: Array) -> float:
+        """Give the evidence for about these ``(n, 3)`` places, over that for the best n of all."""
+        model = self.model
+        grid = model.paths(model.distance * model.shape.vectors(self.grid))
+        gaps = geometry.distances(model.paths(sources), grid)
+        near = gaps <= gaps.min(axis=1, keepdims=True) + _NEAR * np.linalg.norm(model.offsets, 2)
+        covers = []
+        for allowed in near, np.ones_like(near):
+            chosen = greedy_cover(self.table, allowed)
+            covers.append(self.table[chosen].max(axis=0).sum() + 1e-30)
+        return float(covers[0] / covers[1])
 
     def profile(self) -> tuple[Array, Array]:
         """Give the grid's directions, and the share of the points that each explains best."""
@@ -204,6 +179,16 @@ def _shares(rows: Array, frames: Array) -> Array:
     Each frame votes as a whole. A talker wins whole frames, and a direction that only gathers
     echoes and strays wins a point here and there.
     """
+    times, frames = np.unique(frames, return_inverse=True)
     votes = np.array([np.bincount(frames, row) for row in rows])
     others = [np.delete(votes, j, axis=0).max(axis=0, initial=0) for j in range(len(votes))]
-    return np.maximum(votes - others, 0).sum(axis=1) / (votes.max(axis=0).sum() + 1e-30)
+    leads = np.maximum(votes - others, 0)
+    is_heard = [count_events(times, lead) >= _FEWEST_EVENTS for lead in leads]
+    return is_heard * leads.sum(axis=1) / (votes.max(axis=0).sum() + 1e-30)
+
+
+def count_events(frames: Array, weights: Array) -> float:
+    """Give the weight of some frames over that of their weightiest moment."""
+    totals = np.r_[0, np.cumsum(weights)]
+    ends = np.searchsorted(frames, frames + _FRAMES_APART)
+    return float(totals[-1] / ((totals[ends] - totals[:-1]).max(initial=0) + 1e-30))

@@ -6,9 +6,8 @@ import numpy as np
 
 from .._basics.types import Array
 from .._engine.model import Estimate
+from .tuning import Tuning
 
-_WEIGHT_IN_FRAMES = 40.0
-_KEPT = 0.9
 _PRIOR_SHARE = 0.02
 
 
@@ -26,22 +25,25 @@ class SpatialMemory:
     """The covariances of the last block."""
 
     @classmethod
-    def after(cls, memory: "SpatialMemory | None", estimate: Estimate) -> "SpatialMemory":
+    def after(
+        cls, memory: "SpatialMemory | None", estimate: Estimate, tuning: Tuning
+    ) -> "SpatialMemory":
         """Give what is remembered once a block has been fitted."""
-        levels = np.einsum("fjii->fj", estimate.covariances) / estimate.covariances.shape[2] + 1e-30
-        covariances = estimate.covariances / levels[..., None, None]
-        power = estimate.variances.sum(axis=2, dtype=np.float64).T * levels
+        covariances = estimate.covariances[:, : estimate.n_sources]
+        levels = np.einsum("fjii->fj", covariances) / covariances.shape[2] + 1e-30
+        covariances = covariances / levels[..., None, None]
+        power = estimate.variances[: estimate.n_sources].sum(axis=2, dtype=np.float64).T * levels
         shares = power / power.sum(axis=1, keepdims=True)
         overall = (shares * power.sum(axis=1, keepdims=True) ** 0.5).sum(axis=0)
         weights = (len(overall) * overall / overall.sum())[:, None, None] ** 2
         if memory is None:
             return cls(weights * covariances, weights, covariances)
-        kept = _KEPT**weights
+        kept = tuning.memory_kept**weights
         total = kept * memory.total + weights * covariances
         return cls(total, kept * memory.weights + weights, covariances)
 
-    def sharpen(self, prior: Array, kappa: float) -> tuple[Array, float]:
+    def sharpen(self, prior: Array, kappa: float, tuning: Tuning) -> tuple[Array, float]:
         """Give the prior and its weight for the next block."""
         learned = (self.total + _PRIOR_SHARE * prior) / (self.weights + _PRIOR_SHARE)
-        weight = kappa + _WEIGHT_IN_FRAMES
-        return prior + _WEIGHT_IN_FRAMES / weight * (learned - prior), weight
+        weight = kappa + tuning.memory_weight
+        return prior + tuning.memory_weight / weight * (learned - prior), weight

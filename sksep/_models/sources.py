@@ -12,8 +12,6 @@ from .._kernels.updates import Rule, update_source
 from .bands import Bands
 from .learning import even_activations
 
-_ADAPTIVE_SHARE = 0.3
-
 
 @dataclass
 class _Source:
@@ -38,6 +36,8 @@ class SourceModel:
     adaptive
         ``(n_bands, n)`` noise around 1. Each source gains n atoms that are learned from the
         recording, and start as its mean spectrum times this.
+    adaptive_start
+        Their first power, over that of the other atoms.
     n_spare
         The number of last sources with no atoms. Their variances start at 1, and are the
         caller's to update.
@@ -50,6 +50,7 @@ class SourceModel:
         atoms: list[Array],
         adaptive: Array | None = None,
         *,
+        adaptive_start: float = 0.0,
         n_spare: int = 0,
     ) -> None:
         self.bands, self.counted = bands, spectra.counted
@@ -68,7 +69,7 @@ class SourceModel:
             if adaptive is not None:
                 learned = (power.mean(axis=1)[:, None] * adaptive)[: len(own)].astype(np.float32)
                 blocks.append(
-                    (learned / (learned * widths).sum(axis=0), _ADAPTIVE_SHARE * frame_power)
+                    (learned / (learned * widths).sum(axis=0), adaptive_start * frame_power)
                 )
             d = np.hstack([block for block, _ in blocks])
             z = np.vstack([even_activations(block * widths, level) for block, level in blocks])

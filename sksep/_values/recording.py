@@ -169,8 +169,7 @@ class Recording(Value):
         picked, scene = np.arange(self.n_channels)[np.asarray(channels)], self.scene
         return self._changed(
             samples=Picked(self.samples, picked, np.broadcast_to(signs, picked.shape)),
-            scene=scene
-            and Scene(scene.microphones[picked], scene.sources, scene.room, scene.names),
+            scene=scene and scene.pick(picked),
             prior=self.prior and self.prior.pick(picked),
         )
 

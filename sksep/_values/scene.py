@@ -14,7 +14,7 @@ from .._io import scene_file
 from .._io.files import PathLike, naming, write_text
 from .._models import geometry
 from . import pyroomacoustics
-from .room import Room, room_from_table, room_table
+from .room import TYPICAL_ROOM, Room, room_from_table, room_table
 from .value import ComparableValue
 
 # In metres. Points that are closer than this are one point.
@@ -190,6 +190,11 @@ class Scene(ComparableValue):
     def n_sources(self) -> int:
         """The number of sources; 0 if they are not known."""
         return 0 if self.sources is None else len(self.sources)
+
+    @property
+    def speed_of_sound(self) -> float:
+        """In metres a second: the room's, or else 343."""
+        return (self.room or TYPICAL_ROOM).speed_of_sound
 
     @property
     def center(self) -> Array:

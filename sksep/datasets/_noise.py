@@ -16,7 +16,6 @@ from .._io.audio import audio_files
 from .._io.files import PathLike, naming
 from .._models import acoustics, geometry
 from .._values.recording import Recording
-from .._values.room import TYPICAL_ROOM
 from .._values.scene import Scene
 from ._speech import dry_signal
 
@@ -74,8 +73,7 @@ def _coherence_root(scene: Scene, stft: Stft) -> Array:
 
     Of all Ω's roots the symmetric one changes least from bin to bin, so it smears time least.
     """
-    speed = (scene.room or TYPICAL_ROOM).speed_of_sound
-    spacing = geometry.distances(scene.microphones, scene.microphones) / speed
+    spacing = geometry.distances(scene.microphones, scene.microphones) / scene.speed_of_sound
     values, vectors = np.linalg.eigh(acoustics.diffuse_coherence(spacing, stft.frequencies))
     return (vectors * np.sqrt(np.maximum(values, 0))[:, None]) @ vectors.swapaxes(1, 2)
 

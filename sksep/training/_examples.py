@@ -1,5 +1,6 @@
 """Random rooms and talkers, separated by the default: what the refiner learns to mend."""
 
+import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +13,13 @@ from .._engine.stft import Stft
 from .._engine.threads import Threads
 from .._estimators.full_rank import FullRankMAPSeparator
 from .._estimators.geometry_prior import scene_prior
-from .._models.refine import N_BINS, LowBand
+from .._models.network import N_BINS, LowBand
 from .._values.recording import Recording
 from ..datasets import mix, perturb_scene, random_scene, room_responses
 from ..datasets._simulate import excerpt
 
 SPEECH_RATE = 16000
+CROP_FRAMES = 48
 # The network sees nothing above 3 kHz, so rooms are simulated at half the rate.
 _STFT = Stft.at(SPEECH_RATE // 2)
 _CHANNELS = {2: 0.7, 3: 0.12, 4: 0.09, 5: 0.01, 6: 0.03, 7: 0.01, 8: 0.04}
@@ -96,8 +98,13 @@ def make_example(voices: list[Recording], rng: np.random.Generator, threads: Thr
         n_echoes = int(rng.integers(1, 7))
     recording = Recording(mixture, rate, prior=scene_prior(scene, n_echoes))
     separator = FullRankMAPSeparator().fit([recording])
-    [(spectra, estimate)] = (p.fit for p in separator.run(recording, threads).pieces if p.fit)
-    band = LowBand.of(spectra, estimate)
-    truths = [_STFT.analyze(image) for image in images]
+    with warnings.catch_warnings(action="ignore"):  # The scene is wrong on purpose.
+        [(spectra, estimate)] = (p.fit for p in separator.run(recording, threads).pieces if p.fit)
+    if estimate.prior is None or spectra.n_frames < CROP_FRAMES:
+        return make_example(voices, rng, threads)
+    band, n = LowBand.of(spectra, estimate), estimate.n_sources
+    features = band.features(threads)[:n]
+    sources = Estimate(band.estimate.variances[:n], band.estimate.covariances[:, :n].copy())
+    truths = [_STFT.analyze(image).take(spectra.index) for image in images]
     references = [truth.values[:N_BINS] * (truth.scale / (spectra.scale or 1)) for truth in truths]
-    return Example(band, band.features(threads), np.stack(references))
+    return Example(LowBand(band.spectra, sources), features, np.stack(references))

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from .._io.files import PathLike, replacing
 from .._io.refiner import FORMAT_KEY, FORMAT_VERSION
-from .._models.refine import N_BINS, N_FEATURES, SHARE_FEATURE, SHARE_SCALE
+from .._models.network import N_BINS, N_FEATURES, SHARE_FEATURE, SHARE_SCALE
 
 _WIDTHS = (32, 48, 64, 96, 128)
 _DILATIONS = (1, 1, 2, 2, 4)
@@ -61,7 +61,7 @@ class _Layer(nn.Module):
 
 
 class RefinerNetwork(nn.Module):
-    """Maps the features of ``_core.refine`` to logits. The batch axis is the sources."""
+    """Maps the features of ``_models.network`` to logits. The batch axis is the sources."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -14,15 +14,14 @@ from .._basics.types import Array
 from .._engine.jobs import n_cores
 from .._engine.threads import Threads
 from .._io.files import PathLike
-from .._models.refine import softmax
+from .._models.network import softmax
 from .._values.recording import Recording
 from ..datasets import load_speech
 from ._checkpoint import load_checkpoint, save_checkpoint
-from ._examples import SPEECH_RATE, Example, make_example
+from ._examples import CROP_FRAMES, SPEECH_RATE, Example, make_example
 from ._loss import sdr_and_gradient
 from ._network import RefinerNetwork, export
 
-_CROP_FRAMES = 48
 _CROPS_A_STEP = 4
 _STEPS_AN_EXAMPLE = 2
 _POOL_SIZE = 200
@@ -59,8 +58,8 @@ class _Trainer:
         mean_sdr = 0.0
         for index in rng.integers(len(self.pool), size=_CROPS_A_STEP):
             example = self.pool[index]
-            start = rng.integers(example.band.spectra.n_frames - _CROP_FRAMES + 1)
-            features, spectra, estimate, references = example.crop(int(start), _CROP_FRAMES)
+            start = rng.integers(example.band.spectra.n_frames - CROP_FRAMES + 1)
+            features, spectra, estimate, references = example.crop(int(start), CROP_FRAMES)
             logits = self.logits(features)
             shares = softmax(logits.detach().cpu().numpy()) + np.float32(1e-7)
             refined = replace(estimate, variances=np.ascontiguousarray(shares))

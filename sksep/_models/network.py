@@ -16,6 +16,7 @@ from .._engine.spectra import Spectra, real_dot
 from .._engine.threads import Threads, even_slices
 from .._kernels import hermitian
 from .._kernels.passes import VARIANCE_FLOOR
+from .tuning import Tuning
 
 Network: TypeAlias = Callable[[Array], Array]
 """Maps features, ``(n_sources, N_FEATURES, N_BINS, n_frames)``, to the logarithm of each
@@ -25,9 +26,6 @@ N_BINS = 384
 N_FEATURES = 10
 SHARE_FEATURE, SHARE_SCALE = 0, 4.0
 """The feature that holds the logarithm of the present share, and what it is divided by."""
-# A mean of the network's logits and the model's own beats either, and the model deserves more
-# weight where it has more channels than sources.
-_TRUST, _TRUST_WITH_SPARE_CHANNELS = 0.8, 0.5
 _TINY = np.float32(1e-12)
 
 
@@ -99,18 +97,27 @@ def _direction_likelihood(x: Array, covariances: Array) -> Array:
     return (density[:, :-1] - density[:, -1:]).swapaxes(0, 1)
 
 
-def refine(network: Network, spectra: Spectra, estimate: Estimate, threads: Threads) -> Estimate:
-    """Deal the low band's variance out among the sources anew, in place.
+@dataclass(frozen=True)
+class NetworkRefiner:
+    """Deals the low band's variance out among the sources anew. The background keeps its own.
 
     One round is all that pays: R fitted again to the new variances, or even to the true
     ones, adds only 0.1 to 0.2 dB.
     """
-    band = LowBand.of(spectra, estimate)
-    features = band.features(threads)
-    n_sources, n_channels = estimate.covariances.shape[1:3]
-    trust = _TRUST_WITH_SPARE_CHANNELS if n_channels > n_sources else _TRUST
-    before = SHARE_SCALE * features[:, SHARE_FEATURE]
-    shares = softmax(before + trust * (network(features) - before))
-    estimate.variances[:, :N_BINS] = shares * band.estimate.variances.sum(axis=0) + VARIANCE_FLOOR
-    estimate.covariances[:N_BINS] = band.estimate.covariances
-    return estimate
+
+    load: Callable[[int], Network]
+    """Gives the network for a number of threads."""
+    tuning: Tuning
+
+    def __call__(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Estimate:
+        """Refine an estimate in place."""
+        band, n = LowBand.of(frames, estimate), estimate.n_sources
+        features, variances = band.features(threads)[:n], band.estimate.variances
+        has_spare_channels = frames.values.shape[1] > n
+        trust = self.tuning.spare_trust if has_spare_channels else self.tuning.trust
+        before = SHARE_SCALE * features[:, SHARE_FEATURE]
+        shares = softmax(before + trust * (self.load(threads.count)(features) - before))
+        variances[:n] = shares * variances[:n].sum(axis=0) + VARIANCE_FLOOR
+        estimate.variances[:, :N_BINS] = variances
+        estimate.covariances[:N_BINS] = band.estimate.covariances
+        return estimate

@@ -1,0 +1,205 @@
+"""Telling which microphones of a recording can be trusted, and fitting a model to those alone."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._basics.types import Array
+from .._engine.model import Estimate, Model
+from .._engine.spectra import Spectra
+from .._engine.threads import Threads
+from .._kernels.hermitian import unit_diagonal
+from .survey import Survey, decibels
+
+SILENT, FLAT, COPY = "is silent, or nearly", "holds only noise", "repeats another channel"
+DROPS_OUT, NOISY = "drops out", "has loud noise or hum"
+# With fewer cells of sound than this, a recording says nothing of its microphones.
+_FEWEST_CELLS = 12
+# Levels are in dB. Near and far microphones differ by up to about 25.
+_SILENT_BELOW = _DROPS_BELOW = -35
+# Two channels are one signal if this share of one is all that the other does not explain.
+_COPY_RESIDUE = 1e-5
+# A fault matters once it holds this share of the energy.
+_DROPPED_SHARE, _NOISE_SHARE = 0.003, 0.03
+_NOISE_ABOVE = 10
+# The level of a microphone that hears the room rises and falls with that of the others.
+_FOLLOWS, _LEAST_SWING = 0.6, 2.5
+_OPPOSED = -0.5
+_LOWEST_HZ = 80
+
+
+@dataclass(frozen=True)
+class Health:
+    """The channels to separate with, and what is wrong with any channel."""
+
+    channels: Array
+    signs: Array
+    """-1 for each of ``channels`` that is wired the wrong way round, and otherwise 1."""
+    faults: dict[int, str]
+
+    @classmethod
+    def of(cls, survey: Survey, expected: Array | None) -> "Health":
+        """Judge the channels. ``expected`` is any covariance predicted in the survey's bins."""
+        channels = np.arange(len(survey.gram))
+        faults: dict[int, str] = {}
+        if np.count_nonzero(survey.cells.any(axis=1)) < _FEWEST_CELLS:
+            return cls(channels, np.ones(len(channels)), faults)
+        tests = {
+            FLAT: _flat,
+            SILENT: _silent,
+            COPY: _copies,
+            DROPS_OUT: _dropping_out,
+            NOISY: _noisy,
+        }
+        for fault, test in tests.items():
+            found = test(survey, channels) if len(channels) > 1 else np.zeros(1, bool)
+            faults = dict.fromkeys(channels[found].tolist(), fault) | faults
+            # A microphone that works in part is still better than none.
+            if fault not in (DROPS_OUT, NOISY) or (~found).sum() >= 2:
+                channels = channels[~found]
+            elif found.any():
+                break
+        power = survey.cells.sum(axis=0, dtype=float)
+        quiet = power < 0.01 * power[channels].min()
+        faults = {i: SILENT if fault == FLAT and quiet[i] else fault for i, fault in faults.items()}
+        return cls(channels, _polarities(survey, channels, expected), dict(sorted(faults.items())))
+
+    @property
+    def is_perfect(self) -> bool:
+        return not self.faults and bool((self.signs > 0).all())
+
+    @property
+    def best(self) -> int:
+        """The first channel with no fault, or else the first that is used."""
+        return int(min(self.channels, key=lambda channel: channel in self.faults))
+
+
+def _correlation(first: Array, second: Array) -> Array:
+    """Correlate along the first axis. What does not vary correlates with nothing."""
+    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+    spread = np.sqrt((first**2).sum(axis=0) * (second**2).sum(axis=0))
+    return (first * second).sum(axis=0) / (spread + 1e-9)
+
+
+def _flat(survey: Survey, channels: Array) -> Array:
+    """Find the channels whose level stays put while the others hear sound come and go."""
+    heard = survey.bands[2:-2, channels, 1:6].sum(axis=2)
+    # Where a recording is padded with zeros, even a channel of noise comes and goes.
+    levels = decibels(heard[heard.any(axis=1)])
+    if len(levels) < _FEWEST_CELLS:
+        return np.zeros(len(channels), bool)
+    swing = np.subtract(*np.quantile(levels, [0.98, 0.1], axis=0)) / 3
+    usual = np.sort(swing)[len(swing) // 2]
+    liveliest = levels[:, swing == usual][:, :1]
+    follows = _correlation(levels, liveliest) > _FOLLOWS
+    is_sound = usual > _LEAST_SWING and np.median(liveliest) > -100
+    return (swing < usual / 4) & ~follows & is_sound & (swing < _LEAST_SWING / 2)
+
+
+def _silent(survey: Survey, channels: Array) -> Array:
+    levels = decibels(survey.bands[:, channels].sum(axis=(0, 2), dtype=float))
+    usual = np.sort(levels)[len(levels) // 2]
+    return levels < (usual if usual > -100 else 0) + _SILENT_BELOW
+
+
+def _copies(survey: Survey, channels: Array) -> Array:
+    gram = survey.gram[np.ix_(channels, channels)]
+    explained = gram**2 / (np.outer(gram.diagonal(), gram.diagonal()) + 1e-300)
+    return np.triu(explained > 1 - _COPY_RESIDUE, 1).any(axis=0)
+
+
+def _dropping_out(survey: Survey, channels: Array) -> Array:
+    levels = decibels(survey.cells[:, channels])
+    loudest = np.sort(levels, axis=0)[-_FEWEST_CELLS // 2]
+    levels = levels - np.clip(loudest - np.median(loudest), -10, 10)
+    usual = np.sort(levels, axis=1)[:, len(channels) // 2, None]
+    energy = 10 ** (usual / 10)
+    return ((levels < usual + _DROPS_BELOW) * energy).sum(axis=0) > _DROPPED_SHARE * energy.sum()
+
+
+def _noisy(survey: Survey, channels: Array) -> Array:
+    """Find the channels with sound of their own, which does not rise and fall with the others'."""
+    power = survey.bands[:, channels]
+    levels = decibels(power)
+    # The gains show when the sound is loud. A channel that is louder throughout may be so by noise.
+    speech = decibels(power[..., min(2, power.shape[2] - 1) : 5].sum(axis=2))
+    middle = np.median(speech, axis=1)
+    gains = np.median((speech - middle[:, None])[middle >= np.quantile(middle, 0.7)], axis=0)
+    levels = levels - np.minimum(gains, 3)[:, None]
+    usual = np.sort(levels, axis=1)[:, (len(channels) - 1) // 2]
+    total = (10 ** (usual / 10)).sum()
+    noisy = np.zeros(len(channels), bool)
+    over = levels - usual[:, None]
+    # A voice's pitch can fall in a notch of the other microphones, but only now and then, and in
+    # one band. Noise lasts, or is wide, or is far louder.
+    excess = over > _NOISE_ABOVE
+    lasts, is_wide = excess.mean(axis=0) > 0.35, excess.sum(axis=2, keepdims=True) >= 3
+    excess &= lasts | is_wide | (over > 2 * _NOISE_ABOVE)
+    energy = excess * 10 ** (levels / 10)
+    for i in np.flatnonzero(energy.sum(axis=(0, 2)) > _NOISE_SHARE * total):
+        band = energy[:, i].sum(axis=0).argmax()
+        frames = excess[:, i, band]
+        follows = _correlation(levels[frames, i, band], usual[frames, band]) > _FOLLOWS
+        noisy[i] = frames.sum() > 2 and not follows
+    return noisy & ~noisy.all()
+
+
+def _polarities(survey: Survey, channels: Array, expected: Array | None) -> Array:
+    """Give -1 to the few channels whose low frequencies oppose what is expected of them."""
+    signs = np.ones(len(channels))
+    frequencies = survey.stft.frequencies[: len(survey.cross)]
+    if expected is None:
+        return signs
+    bins = np.flatnonzero(frequencies >= _LOWEST_HZ)
+    found, expected = (
+        unit_diagonal(part[np.ix_(bins, channels, channels)]) for part in (survey.cross, expected)
+    )
+    weights = (1 - np.eye(len(channels))) / frequencies[bins, None, None] ** 2
+    agreement = (weights * (found * expected.conj()).real).sum(axis=0)
+    most = (weights * abs(expected) * np.maximum(abs(found), 0.4)).sum(axis=0).sum(axis=1) + 1e-30
+    for _ in range(len(channels) // 2):
+        scores = signs * (agreement @ signs) / most
+        worst = len(scores) - 1 - scores[::-1].round(6).argmin()
+        # With half of the channels inverted, each still agrees with nearly half of the rest.
+        if scores[worst] > _OPPOSED * (1 if len(channels) < 4 else 0.5):
+            break
+        signs[worst] *= -1
+    return signs
+
+
+@dataclass(frozen=True)
+class OnHealthyChannels(Model):
+    """Fits a model to some channels. At the others, the images come from a mask."""
+
+    model: Model
+    health: Health
+
+    def step(self, state: Any, frames: Spectra, threads: Threads) -> tuple[Any, Estimate]:
+        channels, signs = self.health.channels, self.health.signs
+        picked = frames.pick(channels, signs)
+        state, estimate = self.model.step(state, picked, threads)
+        estimate = estimate.normalized()
+        # A channel that is uncorrelated with the rest changes nothing in their Wiener filter.
+        n_bins, n_channels, _ = frames.values.shape
+        covariances = np.tile(np.eye(n_channels), (n_bins, len(estimate.variances), 1, 1))
+        covariances[..., channels[:, None], channels] = estimate.covariances * np.outer(
+            signs, signs
+        )
+        if estimate.has_background:
+            for i in self.health.faults.keys() - set(channels.tolist()):
+                covariances[:, -1, i, i] += self._own_noise(i, frames, picked, estimate)
+        gain = np.float32(max((picked.scale / (frames.scale or 1)) ** 2, 1e-12))
+        variances = estimate.variances * gain
+        return state, replace(estimate, variances=variances, covariances=covariances, prior=None)
+
+    def _own_noise(self, i: int, frames: Spectra, picked: Spectra, estimate: Estimate) -> Array:
+        """Give the power that a channel has beyond the others, over that of the background."""
+        own = (abs(frames.values[:, i]) ** 2).sum(axis=1) * (
+            frames.scale / (picked.scale or 1)
+        ) ** 2
+        beyond = np.maximum(own - 2 * picked.power.sum(axis=1), 0)
+        return np.minimum(beyond / (estimate.variances[-1] @ frames.counted + 1e-30), 1e6)
+
+    def render(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Array:
+        return self.model.render(frames, estimate, threads)
