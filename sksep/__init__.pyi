@@ -3,6 +3,7 @@ from . import metrics as metrics
 from . import plot as plot
 from ._engine.stft import Stft as Stft
 from ._estimators.binary_mask import BinaryMaskSeparator as BinaryMaskSeparator
+from ._estimators.dereverberator import Dereverberator as Dereverberator
 from ._estimators.dictionary_learner import DictionaryLearner as DictionaryLearner
 from ._estimators.full_rank import FullRankMAPSeparator as FullRankMAPSeparator
 from ._estimators.geometry_prior import RoomGeometryPrior as RoomGeometryPrior

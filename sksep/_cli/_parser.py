@@ -45,6 +45,11 @@ def _add_separate(commands: Any) -> None:
         default="full-rank",
         help="(default: full-rank)",
     )
+    add(
+        "--dereverberate",
+        action="store_true",
+        help="first take out late reverberation; the sources then sum to the drier mixture",
+    )
     add("--n-echoes", type=int, default=0, metavar="N", help="early echoes to model (default: 0)")
     add("--gamma", type=word_or(float, "auto"), help="the prior's weight; for nmf, the L1 weight")
     add("--m", type=word_or(float, "auto"), help="the prior's degrees of freedom")

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.pipeline import make_pipeline
 
 from .._estimators.binary_mask import BinaryMaskSeparator
+from .._estimators.dereverberator import Dereverberator
 from .._estimators.full_rank import FullRankMAPSeparator
 from .._estimators.geometry_prior import RoomGeometryPrior
 from .._estimators.localizer import SourceLocalizer
@@ -40,6 +41,8 @@ _MODEL_OPTIONS = (
 def run(arguments: Namespace) -> int:
     scene = Scene.from_file(arguments.scene) if arguments.scene else None
     steps, separator = _steps(arguments, scene), _separator(arguments)
+    if arguments.dereverberate:
+        steps.insert(0, Dereverberator(**_running(arguments)))
     pipeline = make_pipeline(*steps, separator)
     prior = Prior.load(arguments.prior) if arguments.prior else None
     speakers = None if scene is None or arguments.n_sources else _speakers(scene, separator)
