@@ -9,6 +9,8 @@ import numpy as np
 
 from .._basics.types import Array
 
+_PICKED_AT_ONCE = 1 << 18
+
 
 class Samples(Protocol):
     """Audio in memory, on disk, or computed from other audio."""
@@ -74,9 +76,6 @@ class Picked:
             for start in range(0, len(chunk), _PICKED_AT_ONCE):
                 part = chunk[start : start + _PICKED_AT_ONCE, self.channels]
                 yield part * self.signs.astype(part.dtype)
-
-
-_PICKED_AT_ONCE = 1 << 18
 
 
 def read_whole(samples: Samples) -> Array:

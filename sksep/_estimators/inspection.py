@@ -24,6 +24,8 @@ from .._values.scene import Scene
 _FRAMES_HEARD = 96
 # A right scene explains over 0.8 of what the best places would.
 _FEWEST_ONSETS, _LEAST_AGREEMENT = 100, 0.72
+# Sound that has to go round a head or a case takes about this much longer.
+_DETOUR = 1.3
 
 
 @dataclass(frozen=True)
@@ -92,28 +94,26 @@ def _scene_places(scene: Scene, stft: Stft) -> Places:
 def _check_fit(recording: Recording, survey: Survey, health: Health, threads: Threads) -> None:
     """Warn if the sound plainly comes from other places than those that the user gave."""
     scene, prior = recording.scene, recording.prior
-    if not (scene and scene.sources is not None and recording.ordered) or (
-        prior and prior.is_measured
-    ):
+    if scene is None or scene.sources is None or not recording.ordered:
         return
+    # Sources among the microphones, as with lapel microphones, have no direction to check.
+    radius = np.linalg.norm(scene.microphones - scene.center, axis=1).max()
+    is_among = geometry.distances(scene.sources, scene.microphones).min() < radius / 2
     onsets = survey.onsets.pick(health.channels, health.signs)
-    if onsets.found.sum() < _FEWEST_ONSETS:
+    if (prior and prior.is_measured) or is_among or onsets.found.sum() < _FEWEST_ONSETS:
         return
-    model = DirectionModel(
-        onsets,
-        survey.stft.frequencies[survey.onset_bins],
-        scene.microphones,
-        float(np.median(scene.distance)),
-        scene.speed_of_sound,
+    frequencies = survey.stft.frequencies[survey.onset_bins]
+    distance, offsets = float(np.median(scene.distance)), scene.sources - scene.center
+    for speed in scene.speed_of_sound, scene.speed_of_sound / _DETOUR:
+        model = DirectionModel(onsets, frequencies, scene.microphones, distance, speed)
+        if Search(model, threads, coarseness=2).agreement(offsets) >= _LEAST_AGREEMENT:
+            return
+    warnings.warn(
+        "the sound does not fit the scene: little of it comes from the places of its sources. "
+        "Check the order of the channels and the positions, or use SourceLocalizer",
+        UserWarning,
+        stacklevel=2,
     )
-    agreement = Search(model, threads, coarseness=2).agreement(scene.sources - scene.center)
-    if agreement < _LEAST_AGREEMENT:
-        warnings.warn(
-            "the sound does not fit the scene: little of it comes from the places of its sources. "
-            "Check the order of the channels and the positions, or use SourceLocalizer",
-            UserWarning,
-            stacklevel=2,
-        )
 
 
 def _expected(recording: Recording, stft: Stft) -> Array | None:

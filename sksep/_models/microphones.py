@@ -1,6 +1,7 @@
 """Telling which microphones of a recording can be trusted, and fitting a model to those alone."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._engine.model import Estimate, Model
 from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._kernels.hermitian import unit_diagonal
+from .._kernels.passes import VARIANCE_FLOOR
 from .survey import Survey, decibels
 
 SILENT, FLAT, COPY = "is silent, or nearly", "holds only noise", "repeats another channel"
@@ -18,6 +20,7 @@ DROPS_OUT, NOISY = "drops out", "has loud noise or hum"
 _FEWEST_CELLS = 12
 # Levels are in dB. Near and far microphones differ by up to about 25.
 _SILENT_BELOW = _DROPS_BELOW = -35
+_NEVER_BELOW = -55
 # Two channels are one signal if this share of one is all that the other does not explain.
 _COPY_RESIDUE = 1e-5
 # A fault matters once it holds this share of the energy.
@@ -25,6 +28,10 @@ _DROPPED_SHARE, _NOISE_SHARE = 0.003, 0.03
 _NOISE_ABOVE = 10
 # The level of a microphone that hears the room rises and falls with that of the others.
 _FOLLOWS, _LEAST_SWING = 0.6, 2.5
+# Lapel microphones each hear their own talker, and follow each other only loosely.
+_COMPACT_FOLLOWS, _LOOSELY_FOLLOWS = 0.95, 0.3
+# A frame is in a gap if a channel is this far below its usual share of the power.
+_GAP_BELOW = -6
 _OPPOSED = -0.5
 _LOWEST_HZ = 80
 
@@ -98,38 +105,44 @@ def _flat(survey: Survey, channels: Array) -> Array:
 
 
 def _silent(survey: Survey, channels: Array) -> Array:
+    """Find the channels that are far quieter than most, or than the loudest if most are dead."""
     levels = decibels(survey.bands[:, channels].sum(axis=(0, 2), dtype=float))
     usual = np.sort(levels)[len(levels) // 2]
     return levels < (usual if usual > -100 else 0) + _SILENT_BELOW
 
 
 def _copies(survey: Survey, channels: Array) -> Array:
+    """Find the channels that are an earlier one, times a gain."""
     gram = survey.gram[np.ix_(channels, channels)]
     explained = gram**2 / (np.outer(gram.diagonal(), gram.diagonal()) + 1e-300)
     return np.triu(explained > 1 - _COPY_RESIDUE, 1).any(axis=0)
 
 
 def _dropping_out(survey: Survey, channels: Array) -> Array:
+    """Find the channels that go deaf for a while, as the others hear sound."""
     levels = decibels(survey.cells[:, channels])
     loudest = np.sort(levels, axis=0)[-_FEWEST_CELLS // 2]
     levels = levels - np.clip(loudest - np.median(loudest), -10, 10)
-    usual = np.sort(levels, axis=1)[:, len(channels) // 2, None]
+    usual = np.sort(levels, axis=1)[:, len(channels) // 2]
     energy = 10 ** (usual / 10)
-    return ((levels < usual + _DROPS_BELOW) * energy).sum(axis=0) > _DROPPED_SHARE * energy.sum()
+    # A sound can reach a far microphone one cell later.
+    heard = np.maximum(levels, np.roll(levels, -1, axis=0))
+    gone = levels < usual[:, None] + _NEVER_BELOW
+    low = (heard < usual[:, None] + _DROPS_BELOW) & ~gone
+    for i in np.flatnonzero(low.any(axis=0)):
+        low[:, i] &= _correlation(levels[low[:, i], i], usual[low[:, i]]) < _FOLLOWS
+    return energy @ (gone | low) > _DROPPED_SHARE * energy.sum()
 
 
 def _noisy(survey: Survey, channels: Array) -> Array:
     """Find the channels with sound of their own, which does not rise and fall with the others'."""
     power = survey.bands[:, channels]
-    levels = decibels(power)
     # The gains show when the sound is loud. A channel that is louder throughout may be so by noise.
     speech = decibels(power[..., min(2, power.shape[2] - 1) : 5].sum(axis=2))
     middle = np.median(speech, axis=1)
     gains = np.median((speech - middle[:, None])[middle >= np.quantile(middle, 0.7)], axis=0)
-    levels = levels - np.minimum(gains, 3)[:, None]
+    levels = decibels(power) - np.minimum(gains, 3)[:, None]
     usual = np.sort(levels, axis=1)[:, (len(channels) - 1) // 2]
-    total = (10 ** (usual / 10)).sum()
-    noisy = np.zeros(len(channels), bool)
     over = levels - usual[:, None]
     # A voice's pitch can fall in a notch of the other microphones, but only now and then, and in
     # one band. Noise lasts, or is wide, or is far louder.
@@ -137,11 +150,15 @@ def _noisy(survey: Survey, channels: Array) -> Array:
     lasts, is_wide = excess.mean(axis=0) > 0.35, excess.sum(axis=2, keepdims=True) >= 3
     excess &= lasts | is_wide | (over > 2 * _NOISE_ABOVE)
     energy = excess * 10 ** (levels / 10)
-    for i in np.flatnonzero(energy.sum(axis=(0, 2)) > _NOISE_SHARE * total):
+
+    is_compact = any(_correlation(*pair) > _COMPACT_FOLLOWS for pair in combinations(speech.T, 2))
+    follows, fewest = (_FOLLOWS, 3) if is_compact else (_LOOSELY_FOLLOWS, _FEWEST_CELLS)
+    noisy = np.zeros(len(channels), bool)
+    for i in np.flatnonzero(energy.sum(axis=(0, 2)) > _NOISE_SHARE * (10 ** (usual / 10)).sum()):
         band = energy[:, i].sum(axis=0).argmax()
         frames = excess[:, i, band]
-        follows = _correlation(levels[frames, i, band], usual[frames, band]) > _FOLLOWS
-        noisy[i] = frames.sum() > 2 and not follows
+        if frames.sum() >= fewest:
+            noisy[i] = _correlation(levels[frames, i, band], usual[frames, band]) <= follows
     return noisy & ~noisy.all()
 
 
@@ -170,7 +187,11 @@ def _polarities(survey: Survey, channels: Array, expected: Array | None) -> Arra
 
 @dataclass(frozen=True)
 class OnHealthyChannels(Model):
-    """Fits a model to some channels. At the others, the images come from a mask."""
+    """Fits a model to some channels. At the others, the images come from a mask.
+
+    If a channel that drops out has to be used, the frames in its gaps are not fitted: they would
+    put every source at the other microphone. The sources share those frames equally.
+    """
 
     model: Model
     health: Health
@@ -178,14 +199,18 @@ class OnHealthyChannels(Model):
     def step(self, state: Any, frames: Spectra, threads: Threads) -> tuple[Any, Estimate]:
         channels, signs = self.health.channels, self.health.signs
         picked = frames.pick(channels, signs)
-        state, estimate = self.model.step(state, picked, threads)
-        estimate = estimate.normalized()
+        live = np.flatnonzero(~self._gaps(frames))
+        if len(live) == frames.n_frames:
+            state, estimate = self.model.step(state, picked, threads)
+            estimate = estimate.normalized()
+        else:
+            state, estimate = self.model.step(state, picked.take(live), threads)
+            estimate = _filled_in(estimate.normalized(), live, picked)
         # A channel that is uncorrelated with the rest changes nothing in their Wiener filter.
         n_bins, n_channels, _ = frames.values.shape
         covariances = np.tile(np.eye(n_channels), (n_bins, len(estimate.variances), 1, 1))
-        covariances[..., channels[:, None], channels] = estimate.covariances * np.outer(
-            signs, signs
-        )
+        flips = np.outer(signs, signs)
+        covariances[..., channels[:, None], channels] = estimate.covariances * flips
         if estimate.has_background:
             for i in self.health.faults.keys() - set(channels.tolist()):
                 covariances[:, -1, i, i] += self._own_noise(i, frames, picked, estimate)
@@ -195,11 +220,31 @@ class OnHealthyChannels(Model):
 
     def _own_noise(self, i: int, frames: Spectra, picked: Spectra, estimate: Estimate) -> Array:
         """Give the power that a channel has beyond the others, over that of the background."""
-        own = (abs(frames.values[:, i]) ** 2).sum(axis=1) * (
-            frames.scale / (picked.scale or 1)
-        ) ** 2
+        gain = (frames.scale / (picked.scale or 1)) ** 2
+        own = gain * (abs(frames.values[:, i]) ** 2).sum(axis=1)
         beyond = np.maximum(own - 2 * picked.power.sum(axis=1), 0)
         return np.minimum(beyond / (estimate.variances[-1] @ frames.counted + 1e-30), 1e6)
 
+    def _gaps(self, frames: Spectra) -> Array:
+        """Flag the frames in which a channel that is used has dropped out."""
+        channels, faults = self.health.channels, self.health.faults
+        gaps = np.zeros(frames.n_frames, bool)
+        for i in (i for i in channels if faults.get(i) == DROPS_OUT):
+            power = (abs(frames.values[:, channels, : frames.n_frames]) ** 2).sum(axis=0) + 1e-30
+            share = power[channels == i][0] / power.sum(axis=0)
+            gaps |= share < np.quantile(share, 0.9) * 10 ** (_GAP_BELOW / 10)
+        return gaps & ~gaps.all()
+
     def render(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Array:
-        return self.model.render(frames, estimate, threads)
+        images = self.model.render(frames, estimate, threads)
+        gaps = np.flatnonzero(self._gaps(frames))
+        images[..., gaps] = frames.values[..., gaps] / len(images)
+        return images
+
+
+def _filled_in(estimate: Estimate, fitted: Array, frames: Spectra) -> Estimate:
+    """Extend an estimate of some frames to them all, with equal shares in the others."""
+    variances = np.full((len(estimate.variances), *frames.power.shape), VARIANCE_FLOOR, np.float32)
+    variances[: estimate.n_sources] += frames.power / estimate.n_sources
+    variances[..., fitted] = estimate.variances[..., : len(fitted)]
+    return replace(estimate, variances=variances)

@@ -7,7 +7,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d, percentile_filter,
 
 from .._basics.types import Array
 from .._engine.stft import Stft, consecutive
-from .survey import Survey, decibels
+from .survey import CELL_SECONDS, Survey, decibels
 
 # Lengths are in the survey's frames of 64 ms, and levels in dB. No speech holds every band within
 # a few dB for so long.
@@ -18,8 +18,10 @@ _STEADY_BELOW, _FAINT_BELOW, _FAINT_FRAMES = -5, -45, 3
 _SOFT_FRAMES, _SOFT_MOSTLY, _SOFT_PEAK = 15, -22, -9
 # A clap or a door is shorter than this, and so does not set the level of the sound.
 _LOUDEST_FRAMES = 20
-_FEWEST_SOUNDING = 6
+# With fewer frames that change, steady sound is the sound itself, unless it is far below them.
+_FEWEST_SOUNDING, _FAR_BELOW = 6, -25
 _FRAMES_A_GROUP = 64
+_SAME_LEVEL = 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Pauses:
     """Unchanging: a background, unless it is a source such as a motor."""
     soft: Array
     """Far below the sound for a second or more: a background, unless it is a quiet source."""
+    cells: Array
+    """The level in each of the survey's cells, which tells more exactly where a pause ends."""
 
     @classmethod
     def of(cls, survey: Survey, channels: Array) -> "Pauses":
@@ -54,7 +58,8 @@ class Pauses:
         changing = ~steady
         changing[:2] = changing[-2:] = False
         if changing.sum() < _FEWEST_SOUNDING:
-            steady[:] = changing[:] = False
+            steady &= total < total.max() + _FAR_BELOW
+            changing[:] = False
         loudness = _loudness(total[~steady])
         faint = minimum_filter1d(total < loudness + _FAINT_BELOW, _FAINT_FRAMES)
         faint = maximum_filter1d(faint, _FAINT_FRAMES) | ~survey.bands[:, channels].any(axis=(1, 2))
@@ -62,13 +67,9 @@ class Pauses:
         soft = percentile_filter(total, 60, _SOFT_FRAMES) < loudness + _SOFT_MOSTLY
         soft &= maximum_filter1d(total, _SOFT_FRAMES) < loudness + _SOFT_PEAK
         soft = maximum_filter1d(soft, _SOFT_FRAMES) & ~faint & ~steady
-        return cls(
-            survey.stft,
-            changing & ~faint,
-            faint,
-            steady,
-            soft & _away_from_tails(soft | steady | faint, total),
-        )
+        soft &= _away_from_tails(soft | steady | faint, total)
+        cells = decibels(survey.cells[:, channels].mean(axis=1))
+        return cls(survey.stft, changing & ~faint, faint, steady, soft, cells)
 
     def doubtful(self) -> list[Array]:
         """Give groups of frames that are background only if they are not from a source's place."""
@@ -86,7 +87,22 @@ class Pauses:
         times = stft.times(np.arange(stft.n_frames(n_times)))
         reach = max(stft.n_fft - self.stft.n_fft, self.stft.hop_length) / stft.sample_rate / 2
         own = self.stft.times(np.flatnonzero(sounding))
-        return np.searchsorted(own, times + reach, "right") > np.searchsorted(own, times - reach)
+        flags = np.searchsorted(own, times + reach, "right") > np.searchsorted(own, times - reach)
+        if stft.n_fft < self.stft.n_fft and len(self.cells) and not sounding.all():
+            flags &= ~self._still_paused(stft, times, self.stft.times(np.flatnonzero(~sounding)))
+        return flags
+
+    def _still_paused(self, stft: Stft, times: Array, paused: Array) -> Array:
+        """Flag the short frames that lie beside a paused time, and are no different in level."""
+        cell = round(CELL_SECONDS * stft.sample_rate)
+        peaks = maximum_filter1d(self.cells, max(stft.n_fft // cell, 1))
+        nearest = paused[np.searchsorted((paused[1:] + paused[:-1]) / 2, times)]
+        own, pause = (
+            peaks.take((at * stft.sample_rate / cell).round().astype(int), mode="clip")
+            for at in (times, nearest)
+        )
+        is_beside = abs(times - nearest) < self.stft.n_fft / stft.sample_rate
+        return is_beside & (abs(own - pause) < _SAME_LEVEL)
 
 
 def _away_from_tails(quiet: Array, levels: Array) -> Array:
@@ -94,8 +110,10 @@ def _away_from_tails(quiet: Array, levels: Array) -> Array:
     quiet, frames = quiet.copy(), np.flatnonzero(quiet)
     for run in consecutive(frames):
         own = frames[run]
-        low = np.flatnonzero(levels[own] <= np.quantile(levels[own], 0.7) + 3)
-        quiet[own[: low[0]]] = quiet[own[low[-1] + 1 :]] = False
+        low = np.flatnonzero(levels[own] <= np.quantile(levels[own], 0.7) + _SAME_LEVEL)
+        # At either end of the recording there is no sound for a tail to belong to.
+        quiet[own[: low[0]]] = own[0] == 0
+        quiet[own[low[-1] + 1 :]] = own[-1] == len(quiet) - 1
     return quiet
 
 

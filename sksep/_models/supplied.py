@@ -29,11 +29,14 @@ class SuppliedModel(Model):
         found = self.supply(frames.at_true_level())
         n_bins, n_channels, _ = frames.values.shape
         shape = self.n_sources, n_bins, n_channels, n_channels
-        variances, covariances = (
-            found
-            if isinstance(found, tuple)
-            else (found, np.broadcast_to(np.eye(n_channels), shape))
-        )
+        if not isinstance(found, tuple):
+            found = found, np.broadcast_to(np.eye(n_channels), shape)
+        if len(found) != 2:
+            raise ValueError(
+                f"{self.label} must give variances, or a pair (variances, covariances), got a "
+                f"tuple of {len(found)}"
+            )
+        variances, covariances = found
         if np.shape(covariances) != shape:
             raise ValueError(
                 f"{self.label} must give covariances of shape (n_sources, n_bins, n_channels, "
