@@ -88,3 +88,31 @@ def em_step(x, h, noise, d, z, l1):
     r_xs = np.einsum("fni,fnj->fij", x, s.conj())
     r_ss = outer(s) + v[..., None] * (np.eye(n_sources) - coupling * v[..., None, :])
     return new_z, r_xs @ np.linalg.inv(r_ss.sum(axis=1))
+
+
+def joint_step(x, widths, d, z, r, mode, background, kappa, n_adaptive, beside):
+    """One iteration of the default, as docs/method.md gives it. Gives the new D, Z and R.
+
+    d is (J, n_bands, K) and z is (J, K, N). A band is ``widths`` bins that share their variances.
+    ``background`` is a fixed covariance, (F, I, I).
+    """
+    d_by_bin = np.repeat(d, widths, axis=1)
+    v = d_by_bin @ z
+    p = np.linalg.inv(source_covariances(v, r).sum(axis=0) + background[:, None])
+    a, b = (trace(r[:, :, None] @ inner) for inner in (p @ outer(x) @ p, p))
+
+    def with_neighbours(terms):
+        padded = np.pad(terms, [(0, 0), (0, 0), (1, 1)])
+        return terms + beside * (padded[..., :-2] + padded[..., 2:])
+
+    gain, cost = (with_neighbours(z * (d_by_bin.swapaxes(1, 2) @ s)) for s in (a, b))
+    new_z = z * gain / cost
+
+    starts = np.cumsum(widths) - widths
+    gain, cost = (np.add.reduceat(s @ z.swapaxes(1, 2), starts, axis=1) for s in (a, b))
+    is_adaptive = np.arange(d.shape[2]) >= d.shape[2] - n_adaptive
+    new_d = np.where(is_adaptive, d * np.sqrt(gain / cost), d)
+
+    c = 1 + np.minimum(1, v * b).sum(axis=2)[..., None, None]
+    gradient = (v[..., None, None] * (p @ outer(x) @ p - p)).sum(axis=2)
+    return new_d, new_z, (kappa * mode + c * r + r @ gradient @ r) / (kappa + c)

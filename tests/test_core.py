@@ -17,8 +17,11 @@ from sksep._engine.stft import Stft
 from sksep._engine.threads import Threads, blas_threads
 from sksep._kernels.hermitian import pack, packed_outer, unpack
 from sksep._models import acoustics, blind, gaussian, separake, wishart
+from sksep._models.background import Background
 from sksep._models.bands import Bands
+from sksep._models.joint import JointModel
 from sksep._models.sources import SourceModel
+from sksep._models.tuning import Tuning
 
 N_BINS, N_FRAMES = 9, 13
 
@@ -95,6 +98,32 @@ def test_a_band_sums_the_statistics_of_its_bins(rng):
     for k, inner in enumerate([p @ oracles.outer(x) @ p, p]):
         expected = np.add.reduceat(oracles.trace(r[:, :, None] @ inner), bands.edges[:-1], axis=1)
         assert_allclose(statistics[:, :, k, :N_FRAMES], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("n_channels", "n_sources"), [(2, 3), (4, 2)])
+@pytest.mark.parametrize(("kappa", "beside", "n_adaptive"), [(1.5, 0.4, 2), (0, 0, 1)])
+def test_the_default_is_its_literal_updates(rng, n_channels, n_sources, kappa, beside, n_adaptive):
+    spectra, x = random_spectra(rng, n_channels)
+    bands = Bands(np.array([0, 1, 2, 4, 9]))
+    atoms = list(rng.uniform(0.02, 0.2, (n_sources, 4, 3)).astype(np.float32))
+    mode = random_covariances(rng, n_sources, N_BINS, n_channels)
+    power, noise = rng.uniform(0.05, 0.2, N_BINS), random_covariances(rng, N_BINS, n_channels)
+    tuning = Tuning(beside=beside, n_adaptive=n_adaptive, n_free=0)
+    model = JointModel(bands, atoms, bin_width=100, n_iter=7, seed=3, tuning=tuning)
+    background = Background(power, pack(noise))
+    found = model(spectra, pack(mode.swapaxes(0, 1)), kappa, background, Threads())
+
+    adaptive = np.random.default_rng(3).uniform(0.5, 1.5, (4, n_adaptive))
+    start = SourceModel(spectra, bands, atoms, adaptive, adaptive_start=tuning.adaptive_start)
+    d = np.stack([source.atoms for source in start.sources]).astype(float)
+    z = np.stack([source.activations[:, :N_FRAMES] for source in start.sources]).astype(float)
+    r, fixed = mode, (mode, power[:, None, None] * noise, kappa, n_adaptive, beside)
+    for iteration in range(7):
+        d, z, stepped = oracles.joint_step(x, bands.widths, d, z, r, *fixed)
+        r = stepped if iteration else r  # R waits for a sixth of the iterations.
+    variances = np.repeat(d, bands.widths, axis=1) @ z
+    assert_allclose(found.variances[:n_sources, :, :N_FRAMES], variances, rtol=1e-3)
+    assert_allclose(unpack(found.covariances[:, :n_sources]).swapaxes(0, 1), r, atol=1e-3)
 
 
 def nmf_problem(rng, n_spare):

@@ -74,6 +74,25 @@ def test_images_are_finite_and_sum_to_the_mixture(separator, change, recording):
     assert_sums_to(images, Recording(audio, 16000).audio)
 
 
+@informed
+@pytest.mark.parametrize("kind", ["integers", "quiet", "loud", "float64"])
+def test_the_type_and_level_of_the_samples_do_not_change_the_score(
+    separator, kind, recording, images
+):
+    """Synthesis makes any images sum to the mixture, so only a score shows that they are right."""
+    audio = Recording(AWKWARD[kind](recording.audio), 16000).audio
+    gain = abs(recording.audio).max() / abs(audio).max()
+    usual, found = (run(separator, each, recording.scene) for each in (recording.audio, audio))
+    assert sdr(images, gain * found).mean() == pytest.approx(sdr(images, usual).mean(), abs=0.3)
+
+
+@pytest.mark.parametrize("separator", OTHERS.values(), ids=OTHERS)
+def test_the_uninformed_give_more_than_equal_shares(separator, recording, images):
+    found = run(separator, recording.audio, recording.scene)[:4]
+    assert sdr(np.stack([recording.audio / 4] * 4), found).max() < 15
+    assert sdr(images, found, permute=True).mean() > 0
+
+
 @given(
     st.integers(2, 4),
     st.integers(1, 5),
