@@ -138,6 +138,12 @@ def test_nor_in_a_third_of_a_second(fault):
     assert cost(recording.replace(audio=recording.audio[word]), images[:, word], {2: fault}) < 0.5
 
 
+@pytest.mark.parametrize("fault", ["wind", "hum", "lost packets"])
+def test_nor_on_a_wide_array(fault):
+    [recording], [images] = make_mixtures(random_scene(3, 2, 4), duration=4, snr=30, max_order=12)
+    assert cost(recording, images[:2], {1: fault}) < 0.5
+
+
 def test_an_inverted_microphone_costs_nothing_at_all():
     for n_channels in 2, 4:
         recording, images = talkers(n_channels)

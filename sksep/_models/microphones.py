@@ -1,7 +1,6 @@
 """Telling which microphones of a recording can be trusted, and fitting a model to those alone."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ _NOISE_ABOVE = 10
 # The level of a microphone that hears the room rises and falls with that of the others.
 _FOLLOWS, _LEAST_SWING = 0.6, 2.5
 # Lapel microphones each hear their own talker, and follow each other only loosely.
-_COMPACT_FOLLOWS, _LOOSELY_FOLLOWS = 0.95, 0.3
+_LOOSELY_FOLLOWS = 0.3
 # A frame is in a gap if a channel is this far below its usual share of the power.
 _GAP_BELOW = -6
 _OPPOSED = -0.5
@@ -151,14 +150,17 @@ def _noisy(survey: Survey, channels: Array) -> Array:
     excess &= lasts | is_wide | (over > 2 * _NOISE_ABOVE)
     energy = excess * 10 ** (levels / 10)
 
-    is_compact = any(_correlation(*pair) > _COMPACT_FOLLOWS for pair in combinations(speech.T, 2))
-    follows, fewest = (_FOLLOWS, 3) if is_compact else (_LOOSELY_FOLLOWS, _FEWEST_CELLS)
-    noisy = np.zeros(len(channels), bool)
+    counts, follows = np.zeros((2, len(channels)))
     for i in np.flatnonzero(energy.sum(axis=(0, 2)) > _NOISE_SHARE * (10 ** (usual / 10)).sum()):
         band = energy[:, i].sum(axis=0).argmax()
         frames = excess[:, i, band]
-        if frames.sum() >= fewest:
-            noisy[i] = _correlation(levels[frames, i, band], usual[frames, band]) <= follows
+        counts[i] = frames.sum()
+        follows[i] = _correlation(levels[frames, i, band], usual[frames, band])
+    # Once one microphone plainly has a talker of its own, as on a lapel, the others may too.
+    if ((follows > _FOLLOWS) & (counts >= _FEWEST_CELLS)).any():
+        noisy = (follows <= _LOOSELY_FOLLOWS) & (counts >= _FEWEST_CELLS)
+    else:
+        noisy = (follows <= _FOLLOWS) & (counts > 2)
     return noisy & ~noisy.all()
 
 
