@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sksep import Dereverberator, FullRankMAPSeparator, Recording, RoomGeometryPrior, Stft, separate
 from sksep._cli import main
 from sksep._kernels.prediction import predict
-from sksep.datasets import draw_conversation, room_responses, table_scene
+from sksep.datasets import draw_conversation, mix, room_responses, table_scene
 
 RATE = 16000
 
@@ -105,6 +105,20 @@ def test_cores_do_not_change_the_result(wet):
 def test_a_dry_room_is_left_alone(seconds):
     audio = converse(0.12).recording.audio[: seconds * RATE]
     assert_array_equal(dry(audio), audio)
+
+
+@pytest.mark.parametrize("seconds", [0.25, 1])
+def test_music_is_left_alone(meeting, rng, seconds):
+    times = np.arange(round(seconds * RATE)) / RATE
+    pitches = 110 * 2 ** (rng.integers(24, size=(3, round(12 / seconds), 1)) / 12)
+    notes = sum(np.sin(2 * np.pi * k * pitches * times) / k**1.5 for k in range(1, 12))
+    audio = mix((notes * np.exp(-2 * times)).reshape(3, -1), meeting.responses[0]).sum(axis=0)
+    assert_array_equal(dry(audio), audio)
+
+
+def test_an_offset_and_hum_pass_through(wet, early):
+    steady = wet.std() * (1 + np.sin(2 * np.pi * 50 / RATE * np.arange(len(wet))))[:, None]
+    assert gain(early, wet, dry(wet + steady) - steady) > gain(early, wet, dry(wet)) - 0.5
 
 
 def test_short_clips_are_not_harmed(wet, early):

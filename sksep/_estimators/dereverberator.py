@@ -27,8 +27,8 @@ class Dereverberator(RecordingTransformer):
     """Take the late reverberation of speech out of every channel.
 
     It uses multichannel linear prediction (WPE), and needs no scene. The direct sound and the
-    early echoes stay, so it can go before any other step. Pauses, bad channels, frequencies
-    above 8 kHz and recordings with no reverberation to speak of are left as they are.
+    early echoes stay, so it can go before any other step. Pauses, bad channels, music,
+    dry rooms and frequencies outside 75 Hz to 8 kHz are left as they are.
 
     The result of a recording on disk is kept in a temporary file, not in memory.
 

@@ -30,7 +30,8 @@ DELAY_SECONDS = 0.064
 _REACH_SECONDS, _USUAL_TERMS, _MOST_PREDICTORS = 0.32, 40, 8
 # Reverberation is shorter and weaker at high frequencies: the share of the taps at each.
 _TAPER_HZ, _TAPER = (1000, 5000), (1, 0.5)
-_HIGHEST_HZ = 8000
+# Below the speech are an offset and hum, which would come and go with the pauses if predicted.
+_LOWEST_HZ, _HIGHEST_HZ = 75, 8000
 # With fewer frames than this for each term, a filter fits the speech as well as the room.
 _FRAMES_A_TERM = 16
 # Each iteration sees one frame in three, so three cost as much as one. Older sums fade, since
@@ -46,6 +47,9 @@ _LIMIT = 1.5
 # Even in a dry room, up to this share of a typical bin's power is predicted, and more for each
 # term per frame. A prediction counts for nothing at that share, and in full at twice it.
 _DRY_SHARE, _CHANCE_SHARE, _JUDGED_HZ = 0.008, 0.35, (250, 3000)
+# A held note is as predictable as an echo. A block is treated in full if under the first share of
+# its power is in held notes, and not at all if over the second.
+_HELD_SHARES, _HELD_SECONDS, _HELD_COHERENCE, _NOTES_HZ = (0.25, 0.4), 0.16, 0.95, (90, 4000)
 _TINY = np.float32(1e-20)
 _BYTES_A_BLOCK, _SAMPLES_A_PIECE, _BINS_A_TASK = 256 << 20, 1 << 19, 16
 
@@ -90,7 +94,8 @@ class Wpe:
         # Frames that overlap by more than half tell little that is new.
         n_frames = sounding.sum() * min(2 * self.stft.hop_length / self.stft.n_fft, 1)
         n_predictors, most = self.order(values.shape[1], n_frames)
-        if not most:
+        unlike_music = most and np.interp(self._held_share(values), _HELD_SHARES, (1, 0))
+        if not unlike_music:
             return 0.0
         taper = np.interp(self.stft.frequencies[: len(values)], _TAPER_HZ, _TAPER)
         taps = np.maximum(np.rint(most * taper), 1).astype(np.int64)
@@ -111,9 +116,26 @@ class Wpe:
 
         tasks = even_slices(len(values), len(values) // _BINS_A_TASK)
         shares = np.concatenate(threads.map(predict_bins, tasks))
+        values[: np.searchsorted(self.stft.frequencies, _LOWEST_HZ)] = 0
         low, high = np.searchsorted(self.stft.frequencies, _JUDGED_HZ)
         by_chance = _DRY_SHARE + _CHANCE_SHARE * n_predictors * most / n_frames
-        return float(np.clip(np.median(shares[low : high + 1]) / by_chance - 1, 0, 1))
+        unlike_dry = np.clip(np.median(shares[low : high + 1]) / by_chance - 1, 0, 1)
+        return float(unlike_dry * unlike_music)
+
+    def _held_share(self, values: Array) -> float:
+        """Give the share of the first channel's power whose phase turns evenly for a while."""
+        lag = -(-self.stft.n_fft // self.stft.hop_length)
+        width = max(round(_HELD_SECONDS * self.frame_rate), 2 * lag)
+        heard = values[slice(*np.searchsorted(self.stft.frequencies, _NOTES_HZ)), 0]
+        turns = heard[:, lag:] * heard[:, :-lag].conj()
+        power, steady = _moving_sum(abs(turns), width), abs(_moving_sum(turns, width))
+        return float(power.sum(where=steady > _HELD_COHERENCE * power) / (power.sum() + _TINY))
+
+
+def _moving_sum(values: Array, width: int) -> Array:
+    """Add up each ``width`` neighbours along the rows."""
+    length = max(values.shape[1] - width + 1, 0)
+    return np.asarray(sum(values[:, start : start + length] for start in range(width)))
 
 
 @dataclass(frozen=True)
