@@ -4,10 +4,12 @@ from . import plot as plot
 from ._engine.stft import Stft as Stft
 from ._estimators.binary_mask import BinaryMaskSeparator as BinaryMaskSeparator
 from ._estimators.dereverberator import Dereverberator as Dereverberator
+from ._estimators.diarizer import Diarizer as Diarizer
 from ._estimators.dictionary_learner import DictionaryLearner as DictionaryLearner
 from ._estimators.full_rank import FullRankMAPSeparator as FullRankMAPSeparator
 from ._estimators.geometry_prior import RoomGeometryPrior as RoomGeometryPrior
 from ._estimators.localizer import SourceLocalizer as SourceLocalizer
+from ._estimators.meeting import meeting_pipeline as meeting_pipeline
 from ._estimators.multichannel_nmf import MultichannelNMFSeparator as MultichannelNMFSeparator
 from ._estimators.separator import Separator as Separator
 from ._models.refiners import BlockEstimate as BlockEstimate

@@ -33,6 +33,17 @@ class Layout:
 
 
 @dataclass(frozen=True)
+class Part:
+    """Some frames of a block in which only some sources sound, with covariances of their own."""
+
+    frames: Array
+    rows: Array
+    """Which of the estimate's variances are in use."""
+    covariances: Array
+    """Packed ``(n_bins, len(rows), n_channels, n_channels)``."""
+
+
+@dataclass(frozen=True)
 class Estimate:
     """What a model has found in some frames."""
 
@@ -46,6 +57,9 @@ class Estimate:
     """The M that the covariances were drawn to, if any."""
     has_background: bool = False
     """Whether the last of the n is the background, and no source."""
+    parts: tuple[Part, ...] = ()
+    """If there are any, they make the images, and ``covariances`` only sums them up. All the
+    covariances are then normalized."""
 
     @property
     def n_sources(self) -> int:
@@ -75,7 +89,23 @@ class Model:
 
         They need not sum to the mixture: the rest is the background.
         """
-        return wiener_filter(frames, estimate, threads, estimate.n_sources)
+        if not estimate.parts:
+            return wiener_filter(frames, estimate, threads, estimate.n_sources)
+        images = np.zeros((estimate.n_sources, *frames.values.shape), np.complex64)
+
+        def fill(part: Part) -> None:
+            own, sources = frames.take(part.frames), part.rows[part.rows < estimate.n_sources]
+            variances = np.ones((len(part.rows), *own.power.shape), np.float32)
+            for row, found in zip(part.rows, variances, strict=True):
+                found[:, : own.n_frames] = estimate.variances[row][:, part.frames]
+            found = wiener_filter(
+                own, Estimate(variances, part.covariances), Threads(), len(sources)
+            )
+            for j, image in zip(sources, found, strict=True):
+                images[j][..., part.frames] = image[..., : own.n_frames]
+
+        threads.map(fill, estimate.parts)
+        return images
 
 
 def n_tasks(spectra: Spectra) -> int:

@@ -76,6 +76,14 @@ class Threads:
     def __exit__(self, *error: object) -> None:
         self._exit.close()
 
+    def map_nested(
+        self, function: Callable[[Item, "Threads"], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Give ``function(item, threads)`` for each item. A lone item has all the threads."""
+        if len(items) == 1:
+            return [function(items[0], self)]
+        return self.map(lambda item: function(item, Threads()), items)
+
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Give ``function(item)`` for each item, in order."""
         results: dict[int, Result] = {}

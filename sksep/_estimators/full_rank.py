@@ -1,6 +1,8 @@
 """Duong's full-rank MAP model, with free variances or with Separake's dictionary."""
 
 import numbers
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,22 +12,26 @@ from .._basics.checks import check_choice, check_integer, check_number, count_of
 from .._basics.types import Array
 from .._engine.jobs import map_jobs, n_cores
 from .._engine.model import Model
+from .._engine.spectra import Spectra
 from .._engine.stft import Stft, check_stft
 from .._engine.threads import Threads
 from .._io.refiner import check_refiner, load_network
 from .._models import acoustics, wishart
-from .._models.calibration import direction_error
+from .._models.calibration import calibrate, direction_error
+from .._models.conversation import ConversationModel
 from .._models.full_rank import Fit, FreeVariances, FullRankModel, Refiner
 from .._models.joint import JointModel
 from .._models.network import NetworkRefiner
 from .._models.refiners import SuppliedRefiner
 from .._models.tuning import Tuning
-from .._values.prior import EchoPrior
+from .._values.prior import EchoPrior, Prior
 from .._values.recording import Recording, check_references
 from .._values.room import TYPICAL_ROOM
 from .base import draw_seed
-from .inspection import source_places
-from .separator import Separator, check_n_sources
+from .geometry_prior import known_prior
+from .guidance import Guidance, heard_turns
+from .inspection import Inspection, source_places
+from .separator import Plan, Separator, check_n_sources
 from .source_atoms import check_dictionary, fit_dictionary, source_atoms
 
 # Duong's own settings, for free variances.
@@ -37,6 +43,9 @@ class FullRankMAPSeparator(Separator):
 
     By default the sources' variances come from a universal speech dictionary. Duong's own
     algorithm is ``FullRankMAPSeparator(dictionary=None, gamma=50, n_fft=1024, n_iter=20)``.
+
+    A recording with ``turns`` needs no prior: each person's place is learned from their turns,
+    and their image is silent outside them.
 
     Parameters
     ----------
@@ -164,6 +173,13 @@ class FullRankMAPSeparator(Separator):
         check_choice("noise", self.noise, [False, True])
         check_n_sources(self.n_sources, recording, "init='blind'" if self.init == "blind" else None)
         check_dictionary(self.dictionary, recording, allow_none=True)
+        if self._is_guided(recording) and not recording.n_sources:
+            raise ValueError("nobody speaks in the recording, so there is nothing to separate")
+        if self._is_guided(recording) and recording.turns and not heard_turns(recording):
+            raise ValueError(
+                f"every turn starts after the recording's end, at {recording.duration:g} s: "
+                "turns are in seconds"
+            )
         if self.refiner is not None and not callable(self.refiner):
             load_network(check_refiner(self.refiner, stft), n_cores(self.n_jobs))
 
@@ -219,35 +235,68 @@ class FullRankMAPSeparator(Separator):
         gamma = auto if is_auto(self.gamma) else float(self.gamma)
         return min(gamma * (self._m(recording) + recording.n_channels), 1e30)
 
-    def _make_model(self, recording: Recording, stft: Stft) -> Model:
-        n_sources, tuning, kappa = self._n_sources(recording), self._tuning, self._kappa(recording)
-        fit: Fit = FreeVariances(self.n_iter or _PAPER_ITERATIONS)
-        if self.dictionary_ is not None:
-            bands, atoms = source_atoms(self.dictionary_, recording, n_sources, stft, widen=True)
-            n_iter, seed = self.n_iter or tuning.n_iter, draw_seed(self.random_state)
-            fit = JointModel(bands, atoms, stft.bin_width, n_iter, seed, tuning)
-        prior = None if self.init == "blind" else self._required_prior(recording)
-        mode, calibrated = None, False
-        if isinstance(prior, EchoPrior) and self.dictionary is not None:
-            mode, calibrated = prior.blurred(stft, direction_error(kappa, tuning)), True
-        elif prior is not None:
-            mode = prior.expected(stft)
-        places = source_places(recording, stft) if self._has_background else None
-        refiner = self._make_refiner(recording, stft)
-        return FullRankModel(
-            fit,
+    def _is_guided(self, recording: Recording) -> bool:
+        return recording.turns is not None and self.init == "prior"
+
+    def _plan(self, inspection: Inspection, stft: Stft, threads: Threads) -> Plan:
+        recording = inspection.healthy
+        if not self._is_guided(recording):
+            return super()._plan(inspection, stft, threads)
+        tuning, prior = self._tuning, known_prior(recording)
+        guidance = Guidance.of(inspection, stft, tuning, threads)
+        if (guidance.seating.sureness[guidance.audible.any(axis=1)] == 1).all():
+            tuning = replace(tuning, n_iter=tuning.overlap_iterations, n_adaptive=0)
+        model = ConversationModel(
+            partial(self._fit, recording, stft, tuning),
             stft,
-            n_sources,
-            kappa,
-            mode,
-            calibrated,
-            self._has_background,
-            places,
-            refiner,
+            guidance.audible,
+            guidance.seating,
+            None if prior is None else self._block_prior(prior, recording, stft),
+            tuning.seat_kappa if is_auto(self.gamma) else self._kappa(recording),
+            self._refiner(recording, stft),
+            self._has_noise,
             tuning,
         )
+        return Plan(model, guidance.fitted, heard_turns(recording))
 
-    def _make_refiner(self, recording: Recording, stft: Stft) -> Refiner | None:
+    def _make_model(self, recording: Recording, stft: Stft) -> Model:
+        prior = None if self.init == "blind" else self._required_prior(recording)
+        n_sources = self._n_sources(recording)
+        return FullRankModel(
+            self._fit(recording, stft, self._tuning, np.arange(n_sources)),
+            stft,
+            n_sources,
+            self._kappa(recording),
+            None if prior is None else self._block_prior(prior, recording, stft),
+            self._has_background,
+            source_places(recording, stft) if self._has_background else None,
+            self._refiner(recording, stft),
+            self._tuning,
+        )
+
+    def _fit(self, recording: Recording, stft: Stft, tuning: Tuning, sources: Array) -> Fit:
+        """Give the fit of some of a recording's sources."""
+        if self.dictionary_ is None:
+            return FreeVariances(self.n_iter or _PAPER_ITERATIONS)
+        n_sources = self._n_sources(recording)
+        bands, atoms = source_atoms(self.dictionary_, recording, n_sources, stft, widen=True)
+        n_iter, seed = self.n_iter or tuning.n_iter, draw_seed(self.random_state)
+        return JointModel(bands, [atoms[j] for j in sources], stft.bin_width, n_iter, seed, tuning)
+
+    def _block_prior(
+        self, prior: Prior, recording: Recording, stft: Stft
+    ) -> Callable[[Spectra, Threads], Array]:
+        """Give M as it is, or for the default model, geometry that is fitted to each block."""
+        if self.dictionary is None or not isinstance(prior, EchoPrior):
+            expected = prior.expected(stft)
+            return lambda frames, threads: expected
+        kappa, tuning = self._kappa(recording), self._tuning
+        blurred = prior.blurred(stft, direction_error(kappa, tuning))
+        return lambda frames, threads: calibrate(
+            blurred, frames, kappa, stft.bin_width, tuning, threads
+        )
+
+    def _refiner(self, recording: Recording, stft: Stft) -> Refiner | None:
         if self.refiner is None:
             return None
         if callable(self.refiner):

@@ -71,6 +71,12 @@ def _with_prior(recording: Recording, n_echoes: int) -> Recording:
     return recording.replace(prior=scene_prior(scene, n_echoes))
 
 
+def known_prior(recording: Recording) -> Prior | None:
+    """Give a recording's prior, or else the one that its sources' positions predict, if any."""
+    scene = recording.scene
+    return recording.prior or (scene_prior(scene, 0) if scene and scene.n_sources else None)
+
+
 @lru_cache(maxsize=256)
 def scene_prior(scene: Scene, n_echoes: int) -> EchoPrior:
     """Compute a prior. A search asks for the same one in every fold, so it is cached."""

@@ -23,6 +23,7 @@ from .._models.supplied import SuppliedModel
 from .._values.prior import Prior
 from .._values.recording import Recording, check_recordings
 from .._values.scene import numbered_names
+from .._values.turns import Turns
 from ..metrics import sdr_scorer
 from .base import RecordingTransformer
 from .inspection import Inspection
@@ -36,6 +37,17 @@ class Run(NamedTuple):
     stft: Stft
     layout: Layout
     pieces: Iterator[Piece]
+    turns: Turns | None
+    """Those that guide it, if any do."""
+
+
+class Plan(NamedTuple):
+    """How one recording is to be separated."""
+
+    model: Model
+    fitted: Array
+    """Whether each frame goes to the model. The others are all background."""
+    turns: Turns | None = None
 
 
 class Separator(RecordingTransformer):
@@ -175,7 +187,11 @@ class Separator(RecordingTransformer):
         taken = {name.casefold() for name in names}
         spare = (f"noise{number or ''}" for number in range(len(names) + 1))
         noise = next(name for name in spare if name not in taken) if self._has_noise else None
-        return Layout(names, noise, keeps_order and recording.ordered)
+        # Turns alone give the order of first speech, which is seldom that of ``y``.
+        is_listed = bool(
+            recording.prior or recording.speakers or (recording.scene and recording.scene.n_sources)
+        )
+        return Layout(names, noise, keeps_order and recording.ordered and is_listed)
 
     def run(
         self, recording: Recording, threads: Threads, *, mono: bool = False, quiet: bool = False
@@ -183,17 +199,22 @@ class Separator(RecordingTransformer):
         """Start to separate one recording, a piece at a time. :func:`separate` is built on it."""
         stft, layout = self._checked_stft(recording), self.layout(recording)
         inspection = Inspection.of(recording, threads)
-        model, health = self._make_model(inspection.healthy, stft), inspection.health
+        (model, fitted, turns), health = self._plan(inspection, stft, threads), inspection.health
         if not health.is_perfect:
             model = OnHealthyChannels(model, health)
-        fitted = np.ones(stft.n_frames(recording.n_times), bool)
-        if self._has_background:
-            fitted = inspection.sounding(stft, threads)
         longest = block_frames(stft, recording.n_channels, len(layout.sources), self.block_duration)
         blocks = read_blocks(recording.samples, stft, fitted, longest, threads)
         channels = slice(health.best, health.best + 1) if mono else slice(None)
         pieces = separate_blocks(recording.samples, blocks, stft, model, layout, threads, channels)
-        return Run(stft, layout, _with_progress(pieces, recording, not quiet and self.verbose))
+        return Run(
+            stft, layout, _with_progress(pieces, recording, not quiet and self.verbose), turns
+        )
+
+    def _plan(self, inspection: Inspection, stft: Stft, threads: Threads) -> Plan:
+        model = self._make_model(inspection.healthy, stft)
+        if self._has_background:
+            return Plan(model, inspection.sounding(stft, threads))
+        return Plan(model, np.ones(stft.n_frames(inspection.healthy.n_times), bool))
 
     def _images(self, quiet: bool, recording: Recording, threads: Threads) -> Array:
         return join_images(self.run(recording, threads, quiet=quiet).pieces, recording.n_times)

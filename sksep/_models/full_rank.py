@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -13,14 +13,30 @@ from .._engine.stft import Stft
 from .._engine.threads import Threads
 from . import acoustics, blind
 from .background import Background
-from .calibration import calibrate
 from .gaussian import fit_duong
 from .memory import SpatialMemory
 from .places import Places
 from .tuning import Tuning
 
-Fit: TypeAlias = Callable[[Spectra, Array, float, Background | None, Threads], Estimate]
-"""Fits spectra, given M, its weight κ, and any background."""
+
+class Fit(Protocol):
+    """Fits frames, given M, its weight κ and any background.
+
+    ``gates``, ``(n_sources, padded frames)``, is 0 where a source is known to be silent.
+    """
+
+    def __call__(
+        self,
+        frames: Spectra,
+        prior: Array,
+        kappa: float,
+        background: Background | None,
+        threads: Threads,
+        gates: Array | None = None,
+        /,
+    ) -> Estimate: ...
+
+
 Refiner: TypeAlias = Callable[[Spectra, Estimate, Threads], Estimate]
 
 
@@ -37,10 +53,11 @@ class FreeVariances:
         kappa: float,
         background: Background | None,
         threads: Threads,
+        gates: Array | None = None,
     ) -> Estimate:
         if background is not None:
             prior = np.concatenate([prior, background.covariance[:, None]], axis=1)
-        estimate = fit_duong(frames, prior, kappa, threads, n_iter=self.n_iter)
+        estimate = fit_duong(frames, prior, kappa, threads, n_iter=self.n_iter, gates=gates)
         return replace(estimate, has_background=background is not None)
 
 
@@ -52,10 +69,8 @@ class FullRankModel(Model):
     stft: Stft
     n_sources: int
     kappa: float
-    prior: Array | None
-    """M, or None to start blind."""
-    calibrated: bool
-    """Whether M is fitted to the microphones first."""
+    prior: Callable[[Spectra, Threads], Array] | None
+    """Gives a block's M. Without it the start is blind."""
     has_background: bool
     places: Places | None
     """Where the sources are, to tell a steady one from the background."""
@@ -83,8 +98,4 @@ class FullRankModel(Model):
             if state is None:
                 return blind.initial_covariances(frames, self.n_sources, self.stft, threads)
             return acoustics.normalize(state.latest[:, : self.n_sources].copy())
-        if self.calibrated:
-            return calibrate(
-                self.prior, frames, self.kappa, self.stft.bin_width, self.tuning, threads
-            )
-        return self.prior
+        return self.prior(frames, threads)

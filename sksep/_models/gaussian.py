@@ -119,6 +119,7 @@ def fit_free_variances(
     threads: Threads,
     *,
     smooth: bool,
+    gates: Array | None = None,
 ) -> Array:
     """Run Duong's EM (eqs. 12 to 16) in place, and give the loss before each iteration.
 
@@ -127,7 +128,8 @@ def fit_free_variances(
         v' = v + v² (A − B) / I
         R' = (κ M + R Σ_n v/v' + R [Σ_n (v²/v') G] R) / (κ + N)
 
-    With ``smooth``, Ŝ is smoothed and ``variances`` first receives ``tr(Ŝ) / (I J)``.
+    With ``smooth``, Ŝ is smoothed and ``variances`` first receives ``tr(Ŝ) / (I J)``,
+    or next to nothing where the ``gates`` of the first sources are 0.
     """
     n_sources, n_channels = covariances.shape[1:3]
 
@@ -136,7 +138,10 @@ def fit_free_variances(
         if smooth:
             smoothed = part.smoothed()
             power = np.einsum("fiin->fn", smoothed) / (n_channels * n_sources)
-            variances[:, part.bins] = power + passes.VARIANCE_FLOOR
+            variances[:, part.bins] = power
+            if gates is not None:
+                variances[: len(gates), part.bins] *= gates[:, None]
+            variances[:, part.bins] += passes.VARIANCE_FLOOR
         return [
             part.accumulate(variances, covariances, smoothed=smoothed)
             + part.update_covariances(covariances, prior, kappa, free=True)
@@ -147,12 +152,18 @@ def fit_free_variances(
 
 
 def fit_duong(
-    spectra: Spectra, prior: Array, kappa: float, threads: Threads, *, n_iter: int
+    spectra: Spectra,
+    prior: Array,
+    kappa: float,
+    threads: Threads,
+    *,
+    n_iter: int,
+    gates: Array | None = None,
 ) -> Estimate:
     """Run Duong's algorithm from ``R = M``, on the smoothed Ŝ."""
     n_bins, _, n_padded = spectra.values.shape
     variances, covariances = np.empty((prior.shape[1], n_bins, n_padded), np.float32), prior.copy()
     loss = fit_free_variances(
-        spectra, variances, covariances, prior, kappa, n_iter, threads, smooth=True
+        spectra, variances, covariances, prior, kappa, n_iter, threads, smooth=True, gates=gates
     )
     return Estimate(variances, covariances, loss, prior)

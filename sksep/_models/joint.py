@@ -39,6 +39,7 @@ class JointModel:
         kappa: float,
         background: Background | None,
         threads: Threads,
+        gates: Array | None = None,
     ) -> Estimate:
         """Fit from ``R = M``, beside a background that is held as it was measured.
 
@@ -56,6 +57,7 @@ class JointModel:
             adaptive if adaptive.size else None,
             adaptive_start=tuning.adaptive_start,
             n_spare=1,
+            gates=gates,
         )
         # A band has one variance, so the lines of a hum within it go into the covariances.
         sources.variances[-1] = (level := bands.mean(background.power))[:, None]
@@ -78,7 +80,7 @@ class JointModel:
         foreign = sources.adaptive_share(above_hum)
         weight = float(np.interp(foreign, tuning.foreign_shares, (0, tuning.hedge)))
         is_broad = min(block.shape[1] for block in self.atoms) >= BROAD_DICTIONARY
-        if weight and is_broad and len(self.atoms) > spectra.values.shape[1]:
+        if weight and gates is None and is_broad and len(self.atoms) > spectra.values.shape[1]:
             return _hedge(spectra, estimate, kappa, weight, tuning, threads)
         return estimate
 

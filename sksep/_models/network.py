@@ -14,8 +14,8 @@ from .._basics.types import Array
 from .._engine.model import Estimate, wiener_filter
 from .._engine.spectra import Spectra, real_dot
 from .._engine.threads import Threads, even_slices
-from .._kernels import hermitian
 from .._kernels.passes import VARIANCE_FLOOR
+from .density import DirectionDensity, softmax
 from .tuning import Tuning
 
 Network: TypeAlias = Callable[[Array], Array]
@@ -67,34 +67,16 @@ class LowBand:
             own[:, 4] = np.log((power[bins] + 1e-6 * level) / (total + 1e-6 * level)) / 2
             own[:, 5] = np.log2(np.arange(bins.start, bins.stop) + 8)[:, None] / 2 - 3
             for k, covariances in (6, estimate.covariances), (8, estimate.prior):
-                likelihood = _direction_likelihood(x, covariances[bins])
+                # How much likelier the direction is under each source than under their mean.
+                each = covariances[bins]
+                every = np.concatenate([each, each.mean(axis=1, keepdims=True)], axis=1)
+                densities = DirectionDensity.of(every)(x)
+                likelihood = densities[:-1] - densities[-1]
                 own[:, k] = np.clip(likelihood / x.shape[1], -4, 4) * 1.5
                 own[:, k + 1] = softmax(likelihood) * 2
 
         threads.map(fill, even_slices(N_BINS, 8))
         return out
-
-
-def softmax(logits: Array) -> Array:
-    """Turn logarithms into shares that sum to one over the first axis."""
-    shares = np.exp(np.maximum(logits - logits.max(axis=0), -30))
-    return shares / shares.sum(axis=0)
-
-
-def _direction_likelihood(x: Array, covariances: Array) -> Array:
-    """Give how much likelier the direction of x is under each R_j than under their mean.
-
-    The density of a direction is ``1 / (det R · (xᴴ R⁻¹ x)^I)``. Gives its logarithm,
-    ``(n_sources, n_bins, n_frames)``.
-    """
-    n_channels = x.shape[1]
-    every = np.concatenate([covariances, covariances.mean(axis=1, keepdims=True)], axis=1)
-    roots = np.linalg.cholesky(hermitian.unpack(every) + 1e-7 * np.eye(n_channels))
-    log_det = 2 * np.log(np.einsum("fjii->fji", roots).real).sum(axis=2, keepdims=True)
-    whitening = np.linalg.inv(roots).astype(np.complex64).reshape(len(x), -1, n_channels)
-    white = (whitening @ x).reshape(*every.shape[:3], -1)
-    density = -n_channels * np.log(real_dot(white, white) + _TINY) - log_det.astype(np.float32)
-    return (density[:, :-1] - density[:, -1:]).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)

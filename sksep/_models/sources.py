@@ -41,6 +41,8 @@ class SourceModel:
     n_spare
         The number of last sources with no atoms. Their variances start at 1, and are the
         caller's to update.
+    gates
+        ``(n_sources, padded frames)``: 0 where a source is silent, and otherwise 1.
     """
 
     def __init__(
@@ -52,13 +54,16 @@ class SourceModel:
         *,
         adaptive_start: float = 0.0,
         n_spare: int = 0,
+        gates: Array | None = None,
     ) -> None:
-        self.bands, self.counted = bands, spectra.counted
+        self.bands, self.counted, self.gates = bands, spectra.counted, gates
         power = bands.mean(spectra.power) + np.float32(VARIANCE_FLOOR)
         n_sources = len(atoms) + n_spare
         self.variances = np.tile(power / np.float32(len(atoms)), (n_sources, 1, 1))
         self.statistics = np.empty((n_sources, len(power), 2, power.shape[1]), np.float32)
         self.variances[len(atoms) :] = 1
+        if gates is not None:
+            self.variances[: len(atoms)] *= gates[:, None] + np.float32(1e-6)
 
         self.n_adaptive = 0 if adaptive is None else adaptive.shape[1]
         self.sources = []
@@ -80,6 +85,8 @@ class SourceModel:
 
     def update(self, rule: Rule, threads: Threads) -> None:
         """Take one step from the statistics of the last pass, and refresh the variances."""
+        if self.gates is not None:
+            self.statistics[: len(self.gates), :, 0] *= self.gates[:, None]
 
         def step(source: _Source) -> None:
             update_source(

@@ -12,9 +12,7 @@ class Tuning:
     """The weights of priors are counted in frames."""
 
     gamma: float = 0.15
-    """Geometry only starts the covariances off. More weight keeps its errors."""
-    measured_gamma: float = 3.0
-    """A measurement holds the real room, and is worth more than a short recording."""
+    """A prior only starts the covariances off. More weight keeps its errors, even if measured."""
 
     n_iter: int = 40
     """Half as many cost about 1 dB, and more gain next to nothing."""
@@ -70,3 +68,22 @@ class Tuning:
     """The weight of the refiner's logits against the model's own. A mean beats either."""
     spare_trust: float = 0.5
     """The same with more channels than sources, where the model is already good."""
+
+    lead: float = 0.04
+    """Seconds before a turn in which its owner may be heard. More makes overlaps of nothing."""
+    tail: float = 0.3
+    """The same after it, for the reverberation. More lets the next talker leak in."""
+    seat_snr: float = 30.0
+    """Points count toward a seat from about this multiple of the floor. Less takes in noise."""
+    seat_seconds: float = 1.5
+    """A person who is alone for this long is placed. Until then, any prior fills in."""
+    seat_kappa: float = 20.0
+    """The weight of a seat against one turn. More cannot follow a head, and less overfits."""
+    latest_share: float = 0.3
+    """A person is expected this far from their usual place toward that of their latest turn."""
+    least_solo: float = 0.1
+    """A lone talker starts with at least this share of the background's power."""
+    overlap_context: int = 8
+    """The frames on each side that are fitted with an overlap, for the refiner to hear."""
+    overlap_iterations: int = 14
+    """Enough when the places are known. More gain nothing."""

@@ -79,13 +79,14 @@ def _fitted(step: Any, recording: Recording) -> Any:
 
 def gather(run: Run, recording: Recording, n_times: int | None = None) -> Separation:
     """Finish a run, and keep its images and its model."""
-    stft, layout, pieces = run
+    stft, layout, pieces, turns = run
     shape = len(layout.names), stft.n_bins
     summary = _Summary(*shape, stft.n_frames(recording.n_times), recording.n_channels)
     images = join_images(summary.watch(pieces), n_times or recording.n_times)
     return Separation.of(
         stft,
         layout,
+        turns,
         images=images,
         variances=summary.variances,
         covariances=hermitian.unpack(summary.covariances).swapaxes(0, 1),
@@ -114,5 +115,6 @@ class _Summary:
                 total = total + weight
                 change = estimate.covariances[:, :n_images] - self.covariances
                 self.covariances += weight / total * change
-                self.loss = estimate.loss + (self.loss if self.loss.size else 0)
+                if estimate.loss.size:
+                    self.loss = estimate.loss + (self.loss if self.loss.size else 0)
             yield piece

@@ -1,5 +1,6 @@
 """One recording's separation, with the model that made it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from .._engine.model import Layout
 from .._engine.stft import Stft
 from .._io.players import players
 from .._kernels import hermitian
+from .._models import activity
 from .prior import GridPrior, Prior
 from .recording import Recording
 from .room import TYPICAL_ROOM
+from .turns import Turns
 from .value import Value
 
 
@@ -41,19 +44,35 @@ class Separation(Value):
     recording: Recording
     _stft: Stft
     _layout: Layout
+    _guide: Turns | None
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise TypeError("make a Separation with sksep.separate(estimator, recording)")
 
     @classmethod
-    def of(cls, stft: Stft, layout: Layout, **attributes: Any) -> "Separation":
+    def of(cls, stft: Stft, layout: Layout, turns: Turns | None, **attributes: Any) -> "Separation":
         """Make one from a run's results. Users call :func:`separate`."""
-        return cls._of(_stft=stft, _layout=layout, **attributes)
+        return cls._of(_stft=stft, _layout=layout, _guide=turns, **attributes)
 
     @property
     def names(self) -> tuple[str, ...]:
         """One for each image."""
         return self._layout.names
+
+    @cached_property
+    def turns(self) -> Turns:
+        """Who spoke when, under ``names``. A turn bridges pauses of under 0.35 s.
+
+        They are the turns that guided the separation, or else those that its variances show.
+        """
+        if self._guide is not None:
+            return self._guide
+        names = self._layout.sources
+        active = activity.from_variances(self.variances[: len(names)], self._stft)
+        spans = activity.spans(active, self._stft, self.recording.duration)
+        return Turns((names[j], start, end) for j, start, end in spans).merged(
+            activity.LONGEST_PAUSE
+        )
 
     @property
     def sample_rate(self) -> int:

@@ -14,7 +14,7 @@ from .._basics.types import Array
 from .._engine.jobs import n_cores
 from .._engine.threads import Threads
 from .._io.files import PathLike
-from .._models.network import softmax
+from .._models.density import softmax
 from .._values.recording import Recording
 from ..datasets import load_speech
 from ._checkpoint import load_checkpoint, save_checkpoint

@@ -1,0 +1,170 @@
+"""Who spoke when, from the places that the sound comes from.
+
+One pass groups moments into candidate seats, and the next hears how much of each frame is each
+seat's. The seats are then measured again where they are alone, and heard again.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeAlias
+
+import numpy as np
+
+from .._basics.types import Array
+from .._engine.spectra import Spectra
+from .._engine.stft import Stft
+from .._engine.threads import Threads
+from .._kernels.hermitian import pack, unpack
+from . import acoustics
+from .activity import leakage, smoothed, sure_runs
+from .seats import SAME_SEAT, find_seats, merge_seats
+from .signatures import FRAMES_A_MOMENT, Directions, Signatures
+from .voices import SeatModel
+
+Reader: TypeAlias = Callable[[Array, int], Iterable[Spectra]]
+"""Gives blocks, of at most some length, of the frames that are flagged."""
+
+_SAMPLE_FRAMES, _SAMPLE_RUN = 640, 8
+_FRAMES_A_BLOCK, _BLOCKS_GROUPED = 240, 4
+# So many blocks are kept between passes. A longer recording is read again.
+_BLOCKS_KEPT = 12
+# Evidence is the summed weight of points. A vowel well above the noise has some hundreds a frame.
+_LEAST_EVIDENCE, _AUDIBLE, _PROOF = 8.0, 30.0, 100.0
+# A talker is likely at these multiples of what leaks from the others and of what they have, and
+# sure at these.
+_LIKELY, _SURE = (1.6, 0.01), (7.0, 0.05)
+_ECHO_LEAK = 0.2
+# A person is heard alone for this many moments, with this much evidence in all.
+_FEWEST_MOMENTS, _LEAST_WEIGHT = 3, 300.0
+_MOST_ROUNDS = 3
+_STRICTER = (0.6, 0.75)
+
+
+@dataclass(frozen=True)
+class Diarization:
+    """The talkers of a recording, in order of first speech."""
+
+    active: Array
+    """``(n_sources, n_frames)``: who talks in each frame."""
+    seats: Signatures
+    directions: Directions
+    stft: Stft
+    is_at_once: bool = False
+    """Whether what passes for a talker is really several who never pause."""
+
+    def likeness_to(self, prior: Array) -> Array:
+        """Give the cosine between each talker's signature and that of each source of a packed M."""
+        directions, n_channels = self.directions, prior.shape[2]
+        whitening = directions.whitening[:, None]
+        white = pack(whitening @ unpack(prior[directions.bins]) @ whitening.conj().swapaxes(2, 3))
+        expected = directions.bands.mean(acoustics.normalize(white, 0)) - np.eye(n_channels)
+        expected = expected.reshape(*expected.shape[:2], -1)
+        lengths = np.sqrt(self.seats.weights @ (expected**2).sum(axis=2)) + 1e-30
+        return (
+            np.einsum("sbk,bjk->sj", self.seats.sums, expected)
+            / lengths
+            / np.sqrt(self.seats.weights.sum(axis=1, keepdims=True))
+        )
+
+
+class Diarizing:
+    """The passes over one recording."""
+
+    def __init__(self, read: Reader, sounding: Array, stft: Stft, threads: Threads) -> None:
+        self.read, self.sounding, self.stft, self.threads = read, sounding, stft, threads
+        rank = np.cumsum(sounding) // _SAMPLE_RUN
+        sample = sounding & (rank % (sounding.sum() // _SAMPLE_FRAMES + 1) == 0)
+        self.directions = Directions.of(next(iter(read(sample, 2 * _SAMPLE_FRAMES))), stft)
+        is_short = sounding.sum() <= _BLOCKS_KEPT * _FRAMES_A_BLOCK
+        self._kept = list(self._fresh_blocks()) if is_short else None
+
+    def _fresh_blocks(self) -> Iterator[tuple[Array, Array, Array, Signatures]]:
+        """Yield the frames' numbers, their directions and weights, and the moments' signatures."""
+        for frames in self.read(self.sounding, _FRAMES_A_BLOCK):
+            points, weights = self.directions(frames)
+            yield (
+                frames.index,
+                points,
+                weights,
+                Signatures.of(points, weights, self.directions.bands),
+            )
+
+    def _blocks(self) -> Iterator[tuple[Array, Array, Array, Signatures]]:
+        return iter(self._kept or self._fresh_blocks())
+
+    def _minutes(self) -> Iterator[Signatures]:
+        moments = (block[-1] for block in self._blocks())
+        while some := list(islice(moments, _BLOCKS_GROUPED)):
+            yield Signatures.joined(some)
+
+    def hear(self, seats: Signatures) -> Array:
+        """Tell in which frames each seat talks."""
+        model = SeatModel.of(seats, self.directions.bands)
+        evidence = np.zeros((len(seats) + 1, len(self.sounding)), np.float32)
+        for index, points, weights, _ in self._blocks():
+            evidence[:, index] = model.hear(points, weights, self.threads)[:, : len(index)]
+        *rows, echoes = smoothed(evidence, self.stft)
+        own = np.array(rows)
+        leaked, others = leakage(own, _AUDIBLE) + _ECHO_LEAK * echoes, own.sum(axis=0) - own
+        likely, proof = (
+            own - a * leaked - b * others - _LEAST_EVIDENCE for a, b in (_LIKELY, _SURE)
+        )
+        return sure_runs(likely > 0, proof, _PROOF, self.stft)
+
+    def measure(self, active: Array) -> Signatures:
+        """Give each talker's signature over the moments in which they alone talk."""
+        totals = []
+        for index, _, _, moments in self._blocks():
+            own = np.zeros((len(active), len(moments) * FRAMES_A_MOMENT), bool)
+            own[:, : len(index)] = active[:, index]
+            counts = own.reshape(len(active), -1, FRAMES_A_MOMENT).sum(axis=2)
+            is_alone = ((counts > 0).sum(axis=0) == 1) & (2 * counts.max(axis=0) >= FRAMES_A_MOMENT)
+            totals.append(
+                moments.grouped(np.where(is_alone, counts.argmax(axis=0), -1), len(active))
+            )
+            totals = [
+                Signatures.joined(totals).grouped(np.tile(np.arange(len(active)), len(totals)))
+            ]
+        return totals[0]
+
+    def find(self, count: int | None) -> Diarization | None:
+        """Find the talkers, if there are any. With a ``count``, split seats until it is reached."""
+        found = self._attempt(SAME_SEAT, count)
+        for same_seat in _STRICTER:
+            if found is None or len(found.active) >= (count or 0):
+                break
+            found = self._attempt(same_seat, count) or found
+        return found
+
+    def _attempt(self, same_seat: float, most: int | None) -> Diarization | None:
+        """Find the talkers, if there are any. Seats with ``same_seat`` likeness are one."""
+        fingerprint = self.directions.fingerprint
+        seats = _well_heard(find_seats(self._minutes(), fingerprint, same_seat))
+        if seats is None:
+            return None
+        active = self.hear(seats)
+        for _ in range(_MOST_ROUNDS):
+            if (alone := _well_heard(self.measure(active))) is None:
+                break
+            n_before, seats = (
+                len(seats),
+                alone.grouped(merge_seats(alone, fingerprint, same_seat, most)),
+            )
+            active = self.hear(seats)
+            if len(seats) == n_before and active.any(axis=1).all():
+                break
+        order = np.argsort(active.argmax(axis=1), kind="stable")
+        order = order[active[order].any(axis=1)]
+        return (
+            Diarization(active[order], seats[order], self.directions, self.stft)
+            if len(order)
+            else None
+        )
+
+
+def _well_heard(seats: Signatures | None) -> Signatures | None:
+    if seats is None:
+        return None
+    kept = (seats.counts >= _FEWEST_MOMENTS) & (seats.weights.sum(axis=1) >= _LEAST_WEIGHT)
+    return seats[kept] if kept.any() else None
