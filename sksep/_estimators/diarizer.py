@@ -13,7 +13,7 @@ from .._basics.types import Array
 from .._engine.jobs import map_jobs, n_cores
 from .._engine.threads import Threads
 from .._models import activity
-from .._models.diarization import Diarization
+from .._models.diarization import LIKELY_ONE, SURELY_ONE, Diarization
 from .._values.recording import Recording, check_recordings
 from .._values.scene import Scene
 from .._values.turns import Turns
@@ -21,7 +21,7 @@ from .base import RecordingTransformer
 from .geometry_prior import known_prior
 from .hearing import hear_talkers
 from .inspection import Inspection
-from .locating import NothingToLocate, locate_at_once, locate_in_turn, place_sources
+from .locating import NothingToLocate, locate_in_turn, place_sources, search_onsets
 from .separator import check_n_sources
 
 _ASSUMED_DISTANCE = 1.0
@@ -108,7 +108,11 @@ class Diarizer(RecordingTransformer):
         inspection = Inspection.of(recording, threads, "telling voices apart")
         prior = known_prior(inspection.healthy)
         found = hear_talkers(inspection, None if prior else count, threads, verbose)
-        if found is None or found.is_at_once:
+        # Geometry can settle a doubtful case.
+        has_geometry = prior is not None or recording.scene is not None
+        if found is None or (
+            found.unity < (SURELY_ONE if has_geometry else LIKELY_ONE) and count != 1
+        ):
             return self._at_once(recording, inspection, found, count, threads)
         if prior is not None:
             likeness = found.likeness_to(prior.expected(found.stft))
@@ -146,7 +150,9 @@ class Diarizer(RecordingTransformer):
             return recording.replace(turns=Turns((name, start, end) for name in recording.names))
         if scene is not None and not scene.n_sources:
             with suppress(NothingToLocate):
-                vectors = locate_at_once(inspection, count, _ASSUMED_DISTANCE, threads)[0].vectors
+                vectors = (
+                    search_onsets(inspection, _ASSUMED_DISTANCE, threads).choose(count).vectors
+                )
                 names, sources = (
                     _talker_names(len(vectors)),
                     place_sources(scene, vectors, _ASSUMED_DISTANCE),

@@ -50,10 +50,10 @@ class FullRankMAPSeparator(Separator):
     Parameters
     ----------
     gamma : float or "auto", default="auto"
-        The weight of the prior. 0 is maximum likelihood. With a dictionary, "auto" is 0.15
-        for geometry and 3 for measured responses or covariances. Without, it is 50. ``gamma``
-        and ``m`` act only through ``gamma * (m + n_channels)``,
-        the prior's weight counted in frames.
+        The weight of the prior. 0 is maximum likelihood. "auto" is 0.15 with a dictionary,
+        which suits a measured prior too, and 50 without. With turns, it weighs a person's usual
+        place against that of one turn. ``gamma`` and ``m`` act only through
+        ``gamma * (m + n_channels)``, the prior's weight counted in frames.
     m : float, "auto" or "learn", default="auto"
         The prior's degrees of freedom, above ``n_channels - 1``. "auto" goes by the T60.
         "learn" finds it from the true images in ``fit(X, y)``.
@@ -226,12 +226,9 @@ class FullRankMAPSeparator(Separator):
 
     def _kappa(self, recording: Recording) -> float:
         """Give the prior's weight in frames, ``γ (m + I)``. Past 1e30, R is M to the bit."""
-        auto, prior = self._tuning.gamma, recording.prior
-        if self.init == "prior":  # A blind start is too poor a guess for any more weight.
-            if self.dictionary is None:
-                auto = _PAPER_GAMMA
-            elif prior and not isinstance(prior, EchoPrior):
-                auto = self._tuning.measured_gamma
+        # A blind start is too poor a guess for Duong's heavy weight.
+        is_paper = self.dictionary is None and self.init == "prior"
+        auto = _PAPER_GAMMA if is_paper else self._tuning.gamma
         gamma = auto if is_auto(self.gamma) else float(self.gamma)
         return min(gamma * (self._m(recording) + recording.n_channels), 1e30)
 
@@ -253,16 +250,18 @@ class FullRankMAPSeparator(Separator):
             guidance.seating,
             None if prior is None else self._block_prior(prior, recording, stft),
             tuning.seat_kappa if is_auto(self.gamma) else self._kappa(recording),
-            self._refiner(recording, stft),
+            self._network(stft),
             self._has_noise,
             tuning,
         )
-        return Plan(model, guidance.fitted, heard_turns(recording))
+        return Plan(
+            self._with_own_refiner(model, recording, stft), guidance.fitted, heard_turns(recording)
+        )
 
     def _make_model(self, recording: Recording, stft: Stft) -> Model:
         prior = None if self.init == "blind" else self._required_prior(recording)
         n_sources = self._n_sources(recording)
-        return FullRankModel(
+        model = FullRankModel(
             self._fit(recording, stft, self._tuning, np.arange(n_sources)),
             stft,
             n_sources,
@@ -270,9 +269,10 @@ class FullRankMAPSeparator(Separator):
             None if prior is None else self._block_prior(prior, recording, stft),
             self._has_background,
             source_places(recording, stft) if self._has_background else None,
-            self._refiner(recording, stft),
+            self._network(stft),
             self._tuning,
         )
+        return self._with_own_refiner(model, recording, stft)
 
     def _fit(self, recording: Recording, stft: Stft, tuning: Tuning, sources: Array) -> Fit:
         """Give the fit of some of a recording's sources."""
@@ -296,12 +296,14 @@ class FullRankMAPSeparator(Separator):
             blurred, frames, kappa, stft.bin_width, tuning, threads
         )
 
-    def _refiner(self, recording: Recording, stft: Stft) -> Refiner | None:
-        if self.refiner is None:
+    def _network(self, stft: Stft) -> Refiner | None:
+        if self.refiner is None or callable(self.refiner):
             return None
-        if callable(self.refiner):
-            n_frames = stft.n_frames(recording.n_times)
-            return SuppliedRefiner(self.refiner, self.layout(recording), n_frames)
-        return NetworkRefiner(
-            partial(load_network, check_refiner(self.refiner, stft)), self._tuning
-        )
+        path = check_refiner(self.refiner, stft)
+        return NetworkRefiner(partial(load_network, path), self._tuning)
+
+    def _with_own_refiner(self, model: Model, recording: Recording, stft: Stft) -> Model:
+        if not callable(self.refiner):
+            return model
+        n_frames = stft.n_frames(recording.n_times)
+        return SuppliedRefiner(model, self.refiner, self.layout(recording), n_frames)

@@ -10,13 +10,18 @@ from .._basics.limits import MAX_LENGTH, MAX_SOURCES
 from .._engine.jobs import map_jobs, n_cores
 from .._engine.threads import Threads
 from .._models import geometry
+from .._models.diarization import SURELY_ONE
+from .._models.localization import Found
 from .._values.localization import Localization
 from .._values.recording import Recording, check_recordings
 from .._values.scene import Scene
 from .base import RecordingTransformer
+from .hearing import hear_talkers
 from .inspection import Inspection
-from .locating import locate_at_once, place_sources
+from .locating import locate_in_turn, place_sources, search_onsets
 
+# In less time than this, too few turns are taken to be worth the search for them.
+_CONVERSATION_SECONDS = 11
 _AMBIGUITY = {
     1: "A line of microphones hears only the angle from its axis. It cannot tell front from "
     "back, nor height, so the sources are put level with it and on one side.",
@@ -34,12 +39,15 @@ class SourceLocalizer(RecordingTransformer):
     plane cannot tell its sides apart: they are put above it. Where the room leaves space only
     on the other side, they go there. The ambiguity does not harm a separation without echoes.
 
-    Locate once, before a search, and score with ``make_scorer(permute=True)``.
+    Sources are found where their sound begins, so steady ones such as hiss, a tone or a motor are
+    not located, and neither is one bang. People who take turns are told apart as
+    :class:`Diarizer` does it. Locate once, before a search.
 
     Parameters
     ----------
     n_sources : int or "auto"
-        "auto" counts them, up to 8. Asking for more than are audible gives a warning.
+        "auto" counts them: up to 8, if they sound at once. Asking for more than are audible
+        gives a warning.
     distance : float, default=1
         About how far the sources are from the centre of the array, in metres. A source is
         brought nearer if that is needed to keep it in the room.
@@ -111,12 +119,28 @@ class SourceLocalizer(RecordingTransformer):
             raise ValueError("the recording has 1 channel, and locating needs at least 2")
         return recording.scene
 
+    def _in_turn(self, inspection: Inspection, count: int | None, threads: Threads) -> Found | None:
+        """Locate people who take turns one by one, so that no echo can pass for another."""
+        if count is not None and inspection.healthy.duration < _CONVERSATION_SECONDS:
+            return None
+        talkers = hear_talkers(inspection, count, threads, self.verbose)
+        if (
+            talkers is None
+            or talkers.unity < SURELY_ONE
+            or count not in (None, len(talkers.active))
+        ):
+            return None
+        vectors = locate_in_turn(inspection, talkers.active, self.distance, threads)
+        return Found(vectors, talkers.active.sum(axis=1) / talkers.active.sum())
+
     def _locate(self, recording: Recording, threads: Threads) -> Localization:
         scene = self._checked_scene(recording)
         inspection = Inspection.of(recording, threads, "locating")
         count = None if is_auto(self.n_sources) else int(self.n_sources)
-        found, search = locate_at_once(inspection, count, self.distance, threads, self.verbose)
-        if found.n_audible < len(found.vectors):
+        search = search_onsets(inspection, self.distance, threads, self.verbose)
+        in_turn = self._in_turn(inspection, count, threads)
+        found = in_turn or search.choose(count)
+        if in_turn is None and found.n_audible < len(found.vectors):
             warnings.warn(
                 f"asked for {count_of(len(found.vectors), 'source')}, but fewer seem audible: "
                 "some directions may be echoes, as steady sounds cannot be located. Lower "

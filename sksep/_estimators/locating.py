@@ -18,7 +18,6 @@ from .._models.localization import (
     POINTS_A_BIN,
     WINDOW_SECONDS,
     DirectionModel,
-    Found,
     Search,
     count_events,
 )
@@ -26,7 +25,6 @@ from .._models.onsets import Onsets
 from .._values.scene import Scene
 from .inspection import Inspection
 
-_MOST_COUNTED = 8
 _BLOCK_SECONDS = 20
 _FEWEST_ONSETS, _FEWEST_EVENTS = 60, 1.8
 # So many frames of the survey, about 10 s, are plenty to locate one person.
@@ -38,14 +36,10 @@ class NothingToLocate(ValueError):
     """The recording holds no sound whose direction can be found."""
 
 
-def locate_at_once(
-    inspection: Inspection,
-    count: int | None,
-    distance: float,
-    threads: Threads,
-    verbose: int | None = False,
-) -> tuple[Found, Search]:
-    """Find the directions that together explain the onsets best, and count them if need be."""
+def search_onsets(
+    inspection: Inspection, distance: float, threads: Threads, verbose: int | None = False
+) -> Search:
+    """Start to search for the directions that together explain a recording's onsets."""
     heard = maximum_filter1d(inspection.pauses.changing, 7)
     stft, [onsets] = _gather(inspection, heard[None], threads, verbose)
     begun = np.empty(0, int) if onsets is None else onsets.frames[onsets.found]
@@ -56,8 +50,7 @@ def locate_at_once(
             "again, as speech does. This recording is silent or too short, or holds only a bang "
             "or steady sound, such as hiss, a tone or a motor"
         )
-    search = _search(inspection, stft, onsets, distance, threads)
-    return search.count(_MOST_COUNTED) if count is None else search.find(count), search
+    return _search(inspection, stft, onsets, distance, threads)
 
 
 def locate_in_turn(
@@ -69,7 +62,7 @@ def locate_in_turn(
     heard &= np.cumsum(heard, axis=1) <= _FRAMES_A_TALKER
     stft, each = _gather(inspection, heard, threads, False)
     searches = (_search(inspection, stft, onsets, distance, threads) for onsets in each if onsets)
-    return np.vstack([search.find(1).vectors for search in searches])
+    return np.vstack([search.choose(1).vectors for search in searches])
 
 
 def _gather(

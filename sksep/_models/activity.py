@@ -11,6 +11,10 @@ LONGEST_PAUSE = 0.35
 _SMOOTHED_SECONDS = 0.19
 # No talker is taken to leak more than this into another's evidence: more is the other talking.
 _MOST_LEAK = 0.12
+_SPEECH_HZ = (120, 4000)
+# A separated source likely talks at these shares of the sound and of its own loudness. A turn
+# needs the second pair of shares for some time.
+_LIKELY, _SURE, _SURE_SECONDS = (0.08, 0.003), (0.4, 0.03), 0.25
 
 
 def smoothed(evidence: Array, stft: Stft) -> Array:
@@ -78,13 +82,9 @@ def from_variances(variances: Array, stft: Stft) -> Array:
     loudness = (power**1.5).sum(axis=1, keepdims=True) / (
         np.sqrt(power).sum(axis=1, keepdims=True) + 1e-30
     )
-    floor = _P[4] * np.quantile(total[total > 1e-12] if total.max() > 1e-12 else total, 0.02)
-    floor = min(floor, 0.1 * loudness.max())
-    likely = (power > _P[0] * total) & (power > _P[1] * loudness) & (power > floor)
-    seconds = stft.hop_length / stft.sample_rate
-    proof = seconds * (likely & (power > _P[2] * total) & (power > _P[5] * loudness))
-    return sure_runs(likely, proof, _P[3], stft)
-
-
-_SPEECH_HZ = (120, 4000)
-_P = [0.05, 0.003, 0.4, 0.15, 1, 0.1]
+    floor = np.quantile(total[total > 1e-12] if total.max() > 1e-12 else total, 0.02)
+    likely, sure = ((power > a * total) & (power > b * loudness) for a, b in (_LIKELY, _SURE))
+    likely &= power > min(floor, 0.1 * loudness.max())
+    return sure_runs(
+        likely, likely & sure, _SURE_SECONDS * stft.sample_rate / stft.hop_length, stft
+    )

@@ -5,7 +5,7 @@ seat's. The seats are then measured again where they are alone, and heard again.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeAlias
 
@@ -20,6 +20,7 @@ from . import acoustics
 from .activity import leakage, smoothed, sure_runs
 from .seats import SAME_SEAT, find_seats, merge_seats
 from .signatures import FRAMES_A_MOMENT, Directions, Signatures
+from .unity import unity
 from .voices import SeatModel
 
 Reader: TypeAlias = Callable[[Array, int], Iterable[Spectra]]
@@ -37,6 +38,13 @@ _LIKELY, _SURE = (1.6, 0.01), (7.0, 0.05)
 _ECHO_LEAK = 0.2
 # A person is heard alone for this many moments, with this much evidence in all.
 _FEWEST_MOMENTS, _LEAST_WEIGHT = 3, 300.0
+LIKELY_ONE, SURELY_ONE = 0.7, 0.82
+"""The unity of people who take turns is nearly always above the first, and that of people who
+all talk at once is seldom above the second."""
+# The shares of the speech with one talker that answer to those two.
+_ALONE_SHARES = (0.42, 0.6)
+# Less speech than this, in seconds, is too little to be sure that one talker is not several.
+_SURE_SECONDS = 5
 _MOST_ROUNDS = 3
 _STRICTER = (0.6, 0.75)
 
@@ -50,8 +58,8 @@ class Diarization:
     seats: Signatures
     directions: Directions
     stft: Stft
-    is_at_once: bool = False
-    """Whether what passes for a talker is really several who never pause."""
+    unity: float = 1.0
+    """How surely the people take turns, and what passes for one is not several at once."""
 
     def likeness_to(self, prior: Array) -> Array:
         """Give the cosine between each talker's signature and that of each source of a packed M."""
@@ -135,7 +143,19 @@ class Diarizing:
             if found is None or len(found.active) >= (count or 0):
                 break
             found = self._attempt(same_seat, count) or found
-        return found
+        return found and replace(found, unity=self._unity(found.active))
+
+    def _unity(self, active: Array) -> float:
+        n_talking = active.sum(axis=0)
+        if len(active) > 1:
+            alone = (n_talking == 1).sum() / np.count_nonzero(n_talking)
+            return float(np.interp(alone, (0, *_ALONE_SHARES, 1), (0, LIKELY_ONE, SURELY_ONE, 1)))
+        index, points, weights, _ = max(
+            islice(self._blocks(), _BLOCKS_KEPT), key=lambda block: active[0, block[0]].sum()
+        )
+        own = np.flatnonzero(active[0, index])
+        is_brief = active.sum() * self.stft.hop_length < _SURE_SECONDS * self.stft.sample_rate
+        return min(unity(points[..., own], weights[:, own]), LIKELY_ONE if is_brief else 1)
 
     def _attempt(self, same_seat: float, most: int | None) -> Diarization | None:
         """Find the talkers, if there are any. Seats with ``same_seat`` likeness are one."""

@@ -23,6 +23,7 @@ POINTS_A_BIN = 40
 _LOADING = 0.15
 _DIRECT_TO_DIFFUSE = 12.0
 _COMMON = 0.05
+_MOST_COUNTED = 8
 _PHASE_STEP = 0.2
 _LEAST_SHARE = 0.068
 # A clap is one event, a few frames long. A source is heard more than once.
@@ -136,18 +137,20 @@ class Search:
             step *= 0.6
         return Found(model.shape.vectors(angles), _shares(rows, model.frames))
 
-    def find(self, n_sources: int) -> Found:
-        """Give a set number of directions."""
+    def choose(self, count: int | None) -> Found:
+        """Give a set number of directions, or as many as are sources."""
+        if count is None:
+            return self._count()
         chosen: list[int] = []
-        for _ in range(n_sources):
+        for _ in range(count):
             chosen = extend_cover(self.table, chosen)
         return self.refine(chosen)
 
-    def count(self, most: int) -> Found:
+    def _count(self) -> Found:
         """Add directions until one of them is not a source."""
         chosen = extend_cover(self.table, [])
         found = self.refine(chosen)
-        while len(chosen) < most:
+        while len(chosen) < _MOST_COUNTED:
             chosen = extend_cover(self.table, chosen)
             if (more := self.refine(chosen)).n_audible < len(chosen):
                 break

@@ -1,6 +1,6 @@
 """Telling which microphones of a recording can be trusted, and fitting a model to those alone."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ _LOOSELY_FOLLOWS = 0.3
 _GAP_BELOW = -6
 _OPPOSED = -0.5
 _LOWEST_HZ = 80
+_LOUDEST = 8
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,15 @@ def _polarities(survey: Survey, channels: Array, expected: Array | None) -> Arra
     return signs
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Widened(Estimate):
+    """An estimate at all the channels, with the one that was fitted and the frames that it had."""
+
+    inner: Estimate
+    picked: Spectra
+    live: Array
+
+
 @dataclass(frozen=True)
 class OnHealthyChannels(Model):
     """Fits a model to some channels. At the others, the images come from a mask.
@@ -200,32 +210,40 @@ class OnHealthyChannels(Model):
 
     def step(self, state: Any, frames: Spectra, threads: Threads) -> tuple[Any, Estimate]:
         channels, signs = self.health.channels, self.health.signs
-        picked = frames.pick(channels, signs)
         live = np.flatnonzero(~self._gaps(frames))
-        if len(live) == frames.n_frames:
-            state, estimate = self.model.step(state, picked, threads)
-            estimate = estimate.normalized()
-        else:
-            state, estimate = self.model.step(state, picked.take(live), threads)
-            estimate = _filled_in(estimate.normalized(), live, picked)
-        # A channel that is uncorrelated with the rest changes nothing in their Wiener filter.
-        n_bins, n_channels, _ = frames.values.shape
-        covariances = np.tile(np.eye(n_channels), (n_bins, len(estimate.variances), 1, 1))
-        flips = np.outer(signs, signs)
-        covariances[..., channels[:, None], channels] = estimate.covariances * flips
-        if estimate.has_background:
-            for i in self.health.faults.keys() - set(channels.tolist()):
-                covariances[:, -1, i, i] += self._own_noise(i, frames, picked, estimate)
-        gain = np.float32(max((picked.scale / (frames.scale or 1)) ** 2, 1e-12))
-        variances = estimate.variances * gain
-        return state, replace(estimate, variances=variances, covariances=covariances, prior=None)
+        picked = frames.pick(channels, signs).take(live)
+        state, inner = self.model.step(state, picked, threads)
+        found, gain = inner.normalized(), picked.scale / (frames.scale or 1)
+        n_bins, n_channels, n_padded = frames.values.shape
+        variances = np.zeros((len(found.variances), n_bins, n_padded), np.float32)
+        variances[: found.n_sources] = frames.power / found.n_sources
+        variances[..., live] = np.float32(gain**2) * found.variances[..., : len(live)]
+        covariances = np.tile(np.eye(n_channels), (n_bins, len(variances), 1, 1))
+        covariances[..., channels[:, None], channels] = found.covariances * np.outer(signs, signs)
+        return state, _Widened(
+            variances,
+            covariances,
+            found.loss,
+            has_background=found.has_background,
+            inner=inner,
+            picked=picked,
+            live=live,
+        )
 
-    def _own_noise(self, i: int, frames: Spectra, picked: Spectra, estimate: Estimate) -> Array:
-        """Give the power that a channel has beyond the others, over that of the background."""
-        gain = (frames.scale / (picked.scale or 1)) ** 2
-        own = gain * (abs(frames.values[:, i]) ** 2).sum(axis=1)
-        beyond = np.maximum(own - 2 * picked.power.sum(axis=1), 0)
-        return np.minimum(beyond / (estimate.variances[-1] @ frames.counted + 1e-30), 1e6)
+    def render(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Array:
+        assert isinstance(estimate, _Widened)
+        channels, live, picked = self.health.channels, estimate.live, estimate.picked
+        total = estimate.variances.sum(axis=0) + np.float32(VARIANCE_FLOOR)
+        shares = estimate.variances[: estimate.n_sources] / total
+        # What a channel has far beyond the others is its own noise, and no source's.
+        heard = np.minimum(
+            _LOUDEST * total[:, None] / (abs(frames.values) ** 2 + VARIANCE_FLOOR), 1
+        )
+        images = shares[:, :, None] * (heard * frames.values)
+        gains = (self.health.signs * picked.scale / (frames.scale or 1)).astype(np.float32)
+        found = self.model.render(picked, estimate.inner, threads)[..., : len(live)]
+        images[:, :, channels[:, None], live] = gains[:, None] * found
+        return images
 
     def _gaps(self, frames: Spectra) -> Array:
         """Flag the frames in which a channel that is used has dropped out."""
@@ -236,17 +254,3 @@ class OnHealthyChannels(Model):
             share = power[channels == i][0] / power.sum(axis=0)
             gaps |= share < np.quantile(share, 0.9) * 10 ** (_GAP_BELOW / 10)
         return gaps & ~gaps.all()
-
-    def render(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Array:
-        images = self.model.render(frames, estimate, threads)
-        gaps = np.flatnonzero(self._gaps(frames))
-        images[..., gaps] = frames.values[..., gaps] / len(images)
-        return images
-
-
-def _filled_in(estimate: Estimate, fitted: Array, frames: Spectra) -> Estimate:
-    """Extend an estimate of some frames to them all, with equal shares in the others."""
-    variances = np.full((len(estimate.variances), *frames.power.shape), VARIANCE_FLOOR, np.float32)
-    variances[: estimate.n_sources] += frames.power / estimate.n_sources
-    variances[..., fitted] = estimate.variances[..., : len(fitted)]
-    return replace(estimate, variances=variances)

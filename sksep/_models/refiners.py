@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.model import Estimate, Layout
+from .._engine.model import Estimate, Layout, Model
 from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._kernels.hermitian import unpack
@@ -37,15 +37,17 @@ class BlockEstimate:
 
 
 @dataclass(frozen=True)
-class SuppliedRefiner:
-    """Deals the variance out among the images anew, in the ratios that a function gives."""
+class SuppliedRefiner(Model):
+    """Deals a model's variance out among the images anew, in the ratios that a function gives."""
 
+    model: Model
     function: Callable[[Array, BlockEstimate], Any]
     layout: Layout
     n_frames: int
     """Those of the whole recording. The function may answer for them all."""
 
-    def __call__(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Estimate:
+    def step(self, state: Any, frames: Spectra, threads: Threads) -> tuple[Any, Estimate]:
+        state, estimate = self.model.step(state, frames, threads)
         estimate, n = estimate.normalized(), len(self.layout.names)
         shown = BlockEstimate(
             estimate.variances[:n, :, : frames.n_frames] * np.float64(frames.scale) ** 2,
@@ -59,4 +61,7 @@ class SuppliedRefiner:
         weights = check_variances("the refiner", found, n, frames)
         variances = estimate.variances.copy()
         variances[:n] = share_out(weights, variances[:n].sum(axis=0))
-        return replace(estimate, variances=variances)
+        return state, replace(estimate, variances=variances)
+
+    def render(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Array:
+        return self.model.render(frames, estimate, threads)

@@ -95,13 +95,13 @@ class Signatures:
     """The number of moments."""
 
     @classmethod
-    def of(cls, directions: Array, weights: Array, bands: Bands) -> "Signatures":
-        """Give one for every ``FRAMES_A_MOMENT`` frames."""
-        n_bins, n_channels, n_frames = directions.shape
-        points = (directions * np.sqrt(weights)[:, None]).reshape(
-            n_bins, n_channels, -1, FRAMES_A_MOMENT
-        )
-        n_moments = n_frames // FRAMES_A_MOMENT
+    def of(
+        cls, directions: Array, weights: Array, bands: Bands, n_frames: int = FRAMES_A_MOMENT
+    ) -> "Signatures":
+        """Give one for every ``n_frames`` frames, from what :class:`Directions` gives."""
+        n_bins, n_channels, _ = directions.shape
+        points = (directions * np.sqrt(weights)[:, None]).reshape(n_bins, n_channels, -1, n_frames)
+        n_moments = points.shape[2]
         sums = np.empty((n_moments, len(bands.widths), n_channels, n_channels), np.float32)
         for band, (start, stop) in enumerate(bands.limits):
             own = points[start:stop].transpose(2, 1, 0, 3).reshape(n_moments, n_channels, -1)
