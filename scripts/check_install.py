@@ -1,4 +1,4 @@
-"""Install sksep in new environments, and run the demo from outside the checkout.
+"""Install sksep in new environments, and run the demo and a meeting from outside the checkout.
 
     python scripts/check_install.py [wheel] [sdist] [git] [--oldest]
 
@@ -38,6 +38,7 @@ def check(kind: str, oldest: bool, folder: Path) -> None:
     commands = [
         ["pip", "install", "-q", target, *(oldest_pins() if oldest else [])],
         ["sksep", "demo"],
+        ["sksep", "meeting", "demo/meeting/conversation.wav", "-o", "m", "--report", "--segments"],
     ]
     if oldest:
         rest = "demo/mixture.wav --scene demo/scene.toml -o out --n-echoes 3 --refiner --report"

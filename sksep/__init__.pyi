@@ -14,6 +14,8 @@ from ._estimators.multichannel_nmf import MultichannelNMFSeparator as Multichann
 from ._estimators.separator import Separator as Separator
 from ._models.refiners import BlockEstimate as BlockEstimate
 from ._tasks.files import separate_file as separate_file
+from ._tasks.meeting import MeetingFiles as MeetingFiles
+from ._tasks.meeting import separate_meeting as separate_meeting
 from ._tasks.separate import separate as separate
 from ._values.dictionary import Dictionary as Dictionary
 from ._values.localization import Localization as Localization

@@ -16,10 +16,12 @@ from ._engine.threads import even_slices
 from ._models import geometry
 from ._values.localization import Localization
 from ._values.pyroomacoustics import first_paths
+from ._values.recording import Recording
 from ._values.scene import Scene
 from ._values.separation import Separation
+from ._values.turns import Turns
 
-__all__ = ["plot_localization", "plot_loss", "plot_scene", "plot_spectrograms"]
+__all__ = ["plot_localization", "plot_loss", "plot_scene", "plot_spectrograms", "plot_turns"]
 
 _RANGE_DB = 65
 _MOST_COLUMNS = 1500
@@ -42,12 +44,16 @@ def _label(ax: Any, name: str, place: Any, offset: Any = (0, 8), **style: Any) -
     ax.annotate(name, place, offset, parse_math=False, usetex=False, **style)
 
 
-def plot_scene(scene: Scene, n_echoes: int = 0, *, ax: Any = None) -> Any:
+def plot_scene(
+    scene: Scene | Recording | Localization, n_echoes: int = 0, *, ax: Any = None
+) -> Any:
     """Draw a scene from above, with the paths from each source to the first microphone.
 
     Parameters
     ----------
-    scene : Scene
+    scene : Scene, Recording or Localization
+        Sources that a step has located are drawn as arrows with no echoes, because only their
+        directions were measured. A bare scene does not say that, so pass the recording.
     n_echoes : int, default=0
         How many echoes to draw. Those off the floor and ceiling lie under the direct path.
     ax : matplotlib.axes.Axes, optional
@@ -56,14 +62,19 @@ def plot_scene(scene: Scene, n_echoes: int = 0, *, ax: Any = None) -> Any:
     -------
     matplotlib.axes.Axes
     """
+    located = isinstance(scene, Localization) or not getattr(scene, "ordered", True)
+    scene = getattr(scene, "scene", scene)
     _check(scene, Scene, "recording.scene")
+    assert isinstance(scene, Scene)
     if check_integer("n_echoes", n_echoes, 0, MAX_ECHOES) and scene.room is None:
         raise ValueError(f"n_echoes={n_echoes} needs a room, and the scene has none")
     ax = _new_axes() if ax is None else ax
     first = scene.microphones[0, :2]
     if scene.room is not None:
         ax.fill(*scene.room.corners.T, facecolor="0.97", edgecolor="0.2", linewidth=2)
-    if scene.sources is not None:
+    if scene.sources is not None and located:
+        _draw_directions(ax, scene)
+    elif scene.sources is not None:
         routes = [[np.array([first, source[:2]])] for source in scene.sources]
         if scene.room is not None:
             paths = first_paths(scene.room, scene.microphones[:1], scene.sources, 1 + n_echoes)
@@ -77,13 +88,55 @@ def plot_scene(scene: Scene, n_echoes: int = 0, *, ax: Any = None) -> Any:
             for echo in echoes:
                 ax.plot(*echo.T, color=f"C{j}", linewidth=0.8, linestyle="--", alpha=0.6)
             ax.plot(*source[:2], "o", color=f"C{j}", markersize=9)
-            outward = geometry.unit_vectors(scene.azimuth[j], np.zeros(()))[:2]
-            side = "center" if abs(outward[0]) < 0.3 else "left" if outward[0] > 0 else "right"
-            _label(ax, name, source[:2], outward * [9, 13], ha=side, va="center")
+            _label_outward(ax, name, source[:2], scene.azimuth[j])
     ax.plot(*scene.microphones[:, :2].T, "k^", markersize=5, label="microphones")
     ax.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
     ax.margins(0.05 if scene.room else 0.25)
     ax.legend(loc="best", fontsize="small")
+    return ax
+
+
+def _label_outward(ax: Any, name: str, place: Array, azimuth: Array) -> None:
+    outward = geometry.unit_vectors(azimuth, np.zeros(()))[:2]
+    side = "center" if abs(outward[0]) < 0.3 else "left" if outward[0] > 0 else "right"
+    _label(ax, name, place, outward * [9, 13], ha=side, va="center")
+
+
+def _draw_directions(ax: Any, scene: Scene) -> None:
+    """Draw arrows of one length from the centre of the array."""
+    center, length = scene.center[:2], scene.distance.max()
+    for j, (name, azimuth) in enumerate(zip(scene.names, scene.azimuth, strict=True)):
+        tip = center + length * geometry.unit_vectors(azimuth, np.zeros(()))[:2]
+        ax.annotate("", tip, center, arrowprops={"arrowstyle": "->", "color": f"C{j}", "lw": 1.5})
+        ax.update_datalim([tip])
+        _label_outward(ax, name, tip, azimuth)
+    ax.set_title("Directions only: the distances were not measured", fontsize="medium")
+
+
+def plot_turns(turns: Turns | Separation, *, ax: Any = None) -> Any:
+    """Draw who spoke when, with a row for each person.
+
+    Parameters
+    ----------
+    turns : Turns or Separation
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    end = None
+    if isinstance(turns, Separation):
+        end = turns.recording.duration
+        turns = turns.turns
+    _check(turns, Turns, "separation.turns or Turns.from_file")
+    names = turns.names
+    ax = _new_axes(figsize=(9, 1 + 0.35 * len(names))) if ax is None else ax
+    for j, name in enumerate(names):
+        bars = [(start, stop - start) for who, start, stop in turns if who == name]
+        ax.broken_barh(bars, (j - 0.35, 0.7), facecolor=f"C{j}")
+    ax.set_yticks(range(len(names)), names, parse_math=False, usetex=False)
+    ax.set(xlim=(0, end), ylim=(max(len(names), 1) - 0.5, -0.5), xlabel="time (s)")
     return ax
 
 

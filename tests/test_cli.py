@@ -19,10 +19,12 @@ from sksep import (
     Recording,
     RoomGeometryPrior,
     Scene,
+    Turns,
     separate_file,
 )
 from sksep._cli import main
 from sksep._io.output_folder import RECORD_NAME
+from sksep.metrics import diarization_error
 
 SEPARATE = "separate mix.wav --scene scene.toml -o out --n-iter 6"
 
@@ -54,7 +56,12 @@ def listing(folder="out"):
 
 
 def test_the_demo_writes_what_the_other_commands_read(sksep):
-    mean = sksep("demo -o demo").splitlines()[-2].split()
+    printed = sksep("demo -o demo")
+    truth, found = (Turns.from_file(f"demo/meeting/{it}.rttm") for it in ("reference", "turns"))
+    assert (error := diarization_error(truth, found)) < 0.1
+    assert f"Diarization error: {error:.1%}" in printed
+    assert {"conversation.wav", "report.html", "talker4.wav"} <= set(listing("demo/meeting"))
+    mean = printed.splitlines()[-2].split()
     scores = json.loads(sksep("score demo/reference demo --json"))
     assert scores["mean"]["sdr"] == pytest.approx(float(mean[1]), abs=0.01)
     assert min(scores["sdr"]) > 4
@@ -294,7 +301,8 @@ def test_a_mistake_gets_one_line(sksep, command, cause):
 
 
 @pytest.mark.parametrize(
-    "command", ["demo", "separate", "locate", "score", "learn-dictionary", "train-refiner"]
+    "command",
+    ["demo", "meeting", "separate", "locate", "score", "learn-dictionary", "train-refiner"],
 )
 def test_help_has_an_example(sksep, command):
     assert f"example:\n  sksep {command} " in sksep(f"{command} --help")

@@ -3,7 +3,7 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sksep import FullRankMAPSeparator, RoomGeometryPrior, SourceLocalizer, plot, separate
+from sksep import FullRankMAPSeparator, RoomGeometryPrior, SourceLocalizer, Turns, plot, separate
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,27 @@ def test_drawn_echoes_end_at_their_source_and_stay_in_the_room(separake):
         [echo[-1] for echo in echoes], np.repeat(scene.sources[:, :2], 12, axis=0), atol=1e-4
     )
     assert scene.room.contains(np.pad(np.vstack(echoes), ((0, 0), (0, 1))), -1e-4).all()
+
+
+def test_located_sources_are_directions_and_not_places(recording):
+    [located] = SourceLocalizer(2).fit_transform([recording])
+    for subject in located, located.localization:
+        ax = plot.plot_scene(subject, 3)
+        assert [line.get_label() for line in ax.lines] == ["microphones"]
+        assert "not measured" in ax.get_title()
+        rays = np.array([text.xy for text in ax.texts[::2]]) - located.scene.center[:2]
+        assert_allclose(np.degrees(np.arctan2(*rays.T[::-1])) % 360, located.scene.azimuth)
+    assert not plot.plot_scene(recording).get_title()
+
+
+def test_turns_are_drawn_in_their_persons_row(separation):
+    ax = plot.plot_turns(Turns([(r"$\x$", 0, 2), ("Bo", 1, 3), (r"$\x$", 4, 5)]))
+    ax.figure.canvas.draw()
+    assert [label.get_text() for label in ax.get_yticklabels()] == [r"$\x$", "Bo"]
+    bars = [[[*bar.get_extents().intervalx] for bar in row.get_paths()] for row in ax.collections]
+    assert bars == [[[0, 2], [4, 5]], [[1, 3]]]
+    assert plot.plot_turns(separation).get_xlim() == (0, separation.recording.duration)
+    assert not plot.plot_turns(Turns()).collections
 
 
 def test_spectrograms_share_one_scale(separation):

@@ -18,12 +18,16 @@ def note(message: str) -> None:
     print(f"sksep: {_printable(message)}", file=sys.stderr)
 
 
+def describe(error: BaseException) -> str:
+    """Give the message of a mistake."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or "out of memory"
+
+
 def complain(error: BaseException) -> None:
     """Report a mistake."""
-    message = str(error) or "out of memory"
-    if isinstance(error, OSError) and error.filename:
-        message = f"{error.filename}: {error.strerror}"
-    note(f"error: {message}")
+    note(f"error: {describe(error)}")
 
 
 def print_table(names: Sequence[str], columns: Mapping[str, Any], digits: int = 2) -> None:

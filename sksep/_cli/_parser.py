@@ -8,11 +8,62 @@ from .. import __version__
 from ._console import MISTAKE, note
 from ._options import SCENE_FILE, add_audio, add_command, add_locating, word_or
 
+_SEVERAL = (
+    "recordings, each written to its own subfolder if there are several; "
+    "or one mono file for each microphone"
+)
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         note(f"error: {message} (see '{self.prog} --help')")
         self.exit(MISTAKE)
+
+
+def _add_meeting(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "meeting",
+        "write one track for each person in a conversation, and who spoke when",
+        "standup.wav -o talkers --report",
+        more="to mend a name or a turn, edit talkers/turns.rttm, then run:\n"
+        "  sksep meeting standup.wav -o talkers --turns talkers/turns.rttm --force\n",
+    )
+    add = parser.add_argument
+    add_audio(add, _SEVERAL)
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="receives <name>.wav, noise.wav and turns.rttm",
+    )
+    add("--report", action="store_true", help="also write report.html: a timeline and players")
+    add("--segments", action="store_true", help="also write each turn, and segments.jsonl")
+    add(
+        "--no-dereverberate",
+        dest="dereverberate",
+        action="store_false",
+        help="keep the reverberation; the tracks then sum to one microphone",
+    )
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="run on this Dask cluster, whose workers must see the same files",
+    )
+
+    add = parser.add_argument_group("what you know, if anything").add_argument
+    add("--turns", type=Path, metavar="FILE", help="who spoke when, as RTTM")
+    add("--name", help="the recording's name in RTTM files (default: its file's, less the suffix)")
+    add("--scene", type=Path, metavar="FILE", help="a scene file, as for 'sksep separate'")
+    add(
+        "--n-sources",
+        type=word_or(int, "auto"),
+        default="auto",
+        metavar="N",
+        help="the number of people who speak (default: auto)",
+    )
 
 
 def _add_separate(commands: Any) -> None:
@@ -24,11 +75,7 @@ def _add_separate(commands: Any) -> None:
         more=SCENE_FILE,
     )
     add = parser.add_argument
-    add_audio(
-        add,
-        "recordings, each written to its own subfolder if there are several; "
-        "or one mono file for each microphone",
-    )
+    add_audio(add, _SEVERAL)
     add("--scene", type=Path, metavar="FILE", help="the scene file; optional with --prior")
     add("--prior", type=Path, metavar="FILE", help="a saved prior, in place of the scene's own")
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="receives <name>.wav")
@@ -83,10 +130,11 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     add = add_command(
-        commands, "demo", "pull four talkers out of a stereo mixture", "-o demo"
+        commands, "demo", "separate a simulated meeting, and a stereo mixture", "-o demo"
     ).add_argument
     add("-o", "--output", type=Path, default=Path("demo"), metavar="DIR", help="(default: demo)")
 
+    _add_meeting(commands)
     _add_separate(commands)
 
     example = "meeting.wav --scene array.toml --n-sources 3 -o room.toml"

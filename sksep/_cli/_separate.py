@@ -1,7 +1,6 @@
 """``sksep separate``"""
 
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from sklearn.pipeline import make_pipeline
@@ -12,13 +11,12 @@ from .._estimators.full_rank import FullRankMAPSeparator
 from .._estimators.geometry_prior import RoomGeometryPrior
 from .._estimators.localizer import SourceLocalizer
 from .._estimators.multichannel_nmf import MultichannelNMFSeparator
-from .._io.decoding import AudioFile, is_pipe
-from .._io.outputs import folded
 from .._tasks.files import separate_file
 from .._values.dictionary import Dictionary
 from .._values.prior import Prior
 from .._values.scene import Scene
 from ._console import MISTAKE, MISTAKES, complain, note, print_paths
+from ._recordings import recordings_by_folder
 
 _SEPARATORS = {
     "full-rank": FullRankMAPSeparator,
@@ -49,7 +47,7 @@ def run(arguments: Namespace) -> int:
     others = arguments.scene, arguments.prior, arguments.dictionary, arguments.refiner
     inputs = [*arguments.mixtures, *filter(None, others)]
     status = 0
-    for folder, paths in _jobs(arguments.mixtures, arguments.output).items():
+    for folder, paths in recordings_by_folder(arguments.mixtures, arguments.output).items():
         try:
             written = separate_file(
                 pipeline,
@@ -115,26 +113,3 @@ def _speakers(scene: Scene, separator: Any) -> list[str | None] | None:
     if unknown := [repr(name) for name in scene.names if name not in dictionary]:
         note(f"warning: the dictionary has no speaker {', '.join(unknown)}: using all its atoms")
     return [name if name in dictionary else None for name in scene.names]
-
-
-def _jobs(mixtures: list[Path], output: Path) -> dict[Path, list[Path]]:
-    """Give the files of each recording, by the folder that receives its sources."""
-    if len(mixtures) == 1 or all(map(_is_mono, mixtures)):
-        return {output: mixtures}
-    stems = [folded(path.stem) for path in mixtures]
-    jobs: dict[str, tuple[Path, Path]] = {}
-    for path, stem in zip(mixtures, stems, strict=True):
-        name = path.stem if stems.count(stem) == 1 and path.stem.strip(".") else path.name
-        if folded(name) in jobs:
-            twin = jobs[folded(name)][1]
-            raise ValueError(f"{twin} and {path} would share a folder: separate them apart")
-        jobs[folded(name)] = output / name, path
-    return {folder: [path] for folder, path in jobs.values()}
-
-
-def _is_mono(path: Path) -> bool:
-    try:
-        # Looking into a pipe would use it up.
-        return is_pipe(path) or AudioFile(path).n_channels == 1
-    except MISTAKES:
-        return False  # Its own turn in the batch reports the cause.

@@ -38,6 +38,7 @@ AUDIO_SUFFIXES = frozenset(
 )
 # A WAV header counts bytes in 32 bits. RF64 is the same format with longer counts.
 _LARGEST_WAV = (1 << 32) - (1 << 20)
+_SAMPLES_A_COPY = 1 << 16
 # Where Vorbis puts each of WAV's channels, from 1. Other counts have one order in both.
 _VORBIS_ORDERS = {
     3: (1, 3, 2),
@@ -224,6 +225,16 @@ def write_wav(path: PathLike, audio: Array, sample_rate: int) -> None:
     """Write ``(n_times, n_channels)`` audio."""
     with wav_writer(path, sample_rate, *audio.shape) as file:
         file.write(audio)
+
+
+def copy_stretches(source: Path, stretches: Iterable[tuple[Path, int, int]]) -> None:
+    """Write each ``(path, start, stop)`` of a file's samples to a WAV file of its own."""
+    with source.open("rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as whole:
+        for path, start, stop in stretches:
+            whole.seek(start)
+            with wav_writer(path, whole.samplerate, stop - start, whole.channels) as file:
+                for block in whole.blocks(_SAMPLES_A_COPY, frames=stop - start, dtype="float32"):
+                    file.write(block)
 
 
 def audio_files(folder: PathLike, *, recursive: bool = True) -> list[Path]:

@@ -7,6 +7,7 @@ import shutil
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from .files import PathLike, write_text
@@ -72,6 +73,21 @@ class Outputs:
         self._staged[name] = lasting
         (self._staging / name).parent.mkdir(parents=True, exist_ok=True)
         return self._staging / name
+
+    def spare(self, path: Path) -> Path | None:
+        """If a staged file would replace the user's edits, stage a lasting copy and name that."""
+        name = path.relative_to(self._folder).as_posix()
+        harmless = self._record().get(name), _checksum(self._staging / name)
+        if not path.is_file() or (checksum := _checksum(path)) in harmless:
+            return None
+        copies = (path.with_stem(f"{path.stem}.edited{n if n > 1 else ''}") for n in count(1))
+        for copy in copies:
+            if not copy.exists():
+                shutil.copyfile(path, self.stage(copy, lasting=True))
+                break
+            if copy.is_file() and _checksum(copy) == checksum:
+                break
+        return copy
 
     def publish(self) -> None:
         """Give the staged files their names, and clear away an earlier run's."""

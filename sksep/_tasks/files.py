@@ -10,7 +10,7 @@ from .._basics.extras import require
 from .._engine.blocks import Piece
 from .._engine.jobs import n_cores
 from .._engine.threads import Threads
-from .._estimators.separator import Run
+from .._estimators.separator import Run, Separator
 from .._io.audio import wav_writer
 from .._io.files import PathLike, write_text
 from .._io.output_folder import output_folder
@@ -19,10 +19,8 @@ from .._values.prior import Prior
 from .._values.recording import Recording
 from .._values.scene import Scene
 from .._values.turns import Turns
-from .report import report_page
+from .report import REPORT_NAME, report_page
 from .separate import gather, prepare
-
-REPORT_NAME = "report.html"
 
 
 def separate_file(
@@ -57,7 +55,7 @@ def separate_file(
     scene, speakers, prior, turns, channels : optional
         As for :meth:`Recording.from_file`.
     mono : bool, default=False
-        Write each source as the first microphone hears it.
+        Write each source as the first healthy microphone hears it.
     report : bool, default=False
         Also write ``report.html``, with pictures and players. It needs the ``plot`` extra.
     overwrite : bool, default=False
@@ -73,35 +71,47 @@ def separate_file(
     """
     if report:
         require("matplotlib", "plot", "a report")
-    inputs = [Path(path)] if isinstance(path, str | os.PathLike) else [*map(Path, path)]
+    inputs = as_paths(path)
     recording = Recording.open(inputs, scene, speakers, prior, turns, channels=channels)
-    with (
-        output_folder(folder, inputs=[*inputs, *keep], overwrite=overwrite) as outputs,
-        ExitStack() as stack,
-    ):
+    with output_folder(folder, inputs=[*inputs, *keep], overwrite=overwrite) as outputs:
         separator, recording = prepare(estimator, recording)
         paths = source_paths(Path(folder), separator.layout(recording).names)
         staged = [outputs.stage(one) for one in paths]
         page = outputs.stage(Path(folder, REPORT_NAME)) if report else None
-        shape = recording.n_times, 1 if mono else recording.n_channels
-        threads = stack.enter_context(Threads(n_cores(separator.n_jobs)))
-        run = separator.run(recording, threads, mono=mono)
-        files = [
-            stack.enter_context(wav_writer(one, recording.sample_rate, *shape)) for one in staged
-        ]
-        opening: list[Piece] = []
-        for piece in run.pieces:
-            for file, image in zip(files, piece.images, strict=True):
-                file.write(image)
-            if report and not opening:
-                opening.append(piece)
+        opening = write_images(separator, recording, staged, mono=mono, n_kept=int(report))
         if page:
-            write_text(page, _report(run, opening[0], recording, inputs, paths))
+            [piece] = opening.pieces
+            run = opening._replace(pieces=iter([piece]))
+            separation = gather(run, recording, piece.images.shape[1])
+            found = recording.localization
+            write_text(page, report_page(separation, found, inputs, paths, recording.duration))
     return outputs.paths
 
 
-def _report(
-    run: Run, opening: Piece, recording: Recording, inputs: list[Path], paths: list[Path]
-) -> str:
-    separation = gather(run._replace(pieces=iter([opening])), recording, opening.images.shape[1])
-    return report_page(separation, recording.localization, inputs, paths, recording.duration)
+def as_paths(path: PathLike | Sequence[PathLike]) -> list[Path]:
+    """Give the files of one recording."""
+    return [Path(path)] if isinstance(path, str | os.PathLike) else [*map(Path, path)]
+
+
+def write_images(
+    separator: Separator,
+    recording: Recording,
+    paths: Sequence[Path],
+    *,
+    mono: bool,
+    n_kept: int = 0,
+) -> Run:
+    """Write each image to its file as it is made, and give the run with its first pieces."""
+    shape = recording.n_times, 1 if mono else recording.n_channels
+    with Threads(n_cores(separator.n_jobs)) as threads, ExitStack() as stack:
+        run = separator.run(recording, threads, mono=mono)
+        files = [
+            stack.enter_context(wav_writer(one, recording.sample_rate, *shape)) for one in paths
+        ]
+        kept: list[Piece] = []
+        for piece in run.pieces:
+            for file, image in zip(files, piece.images, strict=True):
+                file.write(image)
+            if len(kept) < n_kept:
+                kept.append(piece)
+    return run._replace(pieces=iter(kept))

@@ -12,6 +12,8 @@ from .._io.players import data_url, players
 from .._values.localization import Localization
 from .._values.separation import Separation
 
+REPORT_NAME = "report.html"
+
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -30,6 +32,11 @@ body { font: 16px/1.5 system-ui, sans-serif; max-width: 60rem; margin: 2rem auto
 img { max-width: 100% } th { text-align: left; padding-right: 1rem; overflow-wrap: anywhere }
 audio { vertical-align: middle; margin: 0.2rem 1rem 0.2rem 0 } h1 { overflow-wrap: anywhere }
 """
+
+
+def html_page(title: str, parts: Sequence[str], style: str = "") -> str:
+    """Give a whole page. ``title`` and ``parts`` are HTML."""
+    return _PAGE.format(title=title, style=_STYLE + style, body="\n".join(parts))
 
 
 def _picture(
@@ -57,7 +64,7 @@ def report_page(
     if (shown := separation.images.shape[1] / recording.sample_rate) < duration:
         summary += f" This page shows the first {shown:.0f} s."
     parts = [
-        f"<h1>{title}</h1><p>{summary} The players have the first microphone.</p>",
+        f"<h1>{title}</h1><p>{summary} The players have one microphone.</p>",
         players(
             separation.images.sum(axis=0),
             separation.images,
@@ -69,12 +76,10 @@ def report_page(
     ]
     if recording.scene is not None:
         n_echoes = getattr(recording.prior, "n_echoes", 0) if recording.scene.room else 0
-        parts.append(
-            _picture("Scene", partial(plot.plot_scene, n_echoes=n_echoes), recording.scene, 5)
-        )
+        parts.append(_picture("Scene", partial(plot.plot_scene, n_echoes=n_echoes), recording, 5))
     if found is not None:
         parts.append(_picture("Directions", plot.plot_localization, found, 3))
         parts.append(f"<p>{found.ambiguity or ''}</p>")
     if separation.loss.size:
         parts.append(_picture("Loss", plot.plot_loss, separation, 3))
-    return _PAGE.format(title=title, style=_STYLE, body="\n".join(parts))
+    return html_page(title, parts)

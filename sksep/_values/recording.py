@@ -122,7 +122,7 @@ class Recording(Value):
 
         The steps of sksep read it a piece at a time. Asking for ``audio`` reads all of it.
         """
-        reader = AudioReader(path, channels)
+        reader = AudioReader(path, channels, ordered=scene is not None or prior is not None)
         with naming(reader.paths[0]):
             bare = cls._of(samples=reader, sample_rate=reader.sample_rate)
             return bare.replace(scene=scene, speakers=speakers, prior=prior, turns=turns)
