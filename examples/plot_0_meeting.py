@@ -12,7 +12,7 @@ from sksep import Recording, meeting_pipeline, plot, separate
 from sksep.datasets import make_conversations, table_scene
 from sksep.metrics import diarization_error
 
-[known], _ = make_conversations(table_scene(4, [20, 140, 260], t60=0.3), duration=20)
+[known], _ = make_conversations(table_scene(4, t60=0.3), duration=30)
 
 # %%
 # The pipeline is given only the audio: no positions, and no count of the people.

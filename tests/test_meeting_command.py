@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sksep import Recording, Scene, Turns, meeting_pipeline, separate, separate_meeting
 from sksep._cli import main
+from sksep._engine.blocks import Piece
 from sksep._io.output_folder import RECORD_NAME
 from sksep._tasks.meeting_report import meeting_page
 from sksep.datasets import make_conversations, table_scene
@@ -189,6 +190,13 @@ def test_what_cannot_be_separated_gets_one_line_and_no_folder(sksep, known, chan
     assert cause in error
     assert error.count("\n") == 1
     assert not Path("deep").exists()
+
+
+def test_a_track_that_is_not_finite_is_never_written(sksep, monkeypatch):
+    broken = [Piece(RATE, np.full((3, 10, 1), np.nan))]
+    monkeypatch.setattr("sksep._estimators.separator.separate_blocks", lambda *_: broken)
+    assert "NaN or infinity after 1.0 s" in sksep(MEETING, 2).err
+    assert not Path("out").exists()
 
 
 def test_directions_come_with_microphones_and_no_distance_does(sksep, known):

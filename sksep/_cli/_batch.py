@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from joblib import Parallel, delayed
+from tqdm import tqdm
 
 from .._basics.extras import require
 from ._console import MISTAKES, describe, note
@@ -59,7 +60,7 @@ class _Warnings:
                     self._catching.close()
 
 
-_WARNINGS = _Warnings()
+_WARNINGS, _PROGRESS_LOCK = _Warnings(), threading.RLock()
 
 
 def _attempt(index: int, job: Job) -> Outcome:
@@ -72,11 +73,18 @@ def _attempt(index: int, job: Job) -> Outcome:
             return Outcome(index, error=f"failed unexpectedly: {error!r}", warnings=heard)
 
 
+def _attempt_in_worker(index: int, job: Job) -> Outcome:
+    # tqdm's own lock is a semaphore, which a worker that Ctrl-C kills would leak, with a warning.
+    tqdm.set_lock(_PROGRESS_LOCK)
+    return _attempt(index, job)
+
+
 def run_here(jobs: Sequence[Job], n_workers: int) -> Generator[Outcome, None, None]:
     """Yield each job's outcome as it ends. One worker is this process, and more are others."""
     parallel = Parallel(n_workers, return_as="generator_unordered", batch_size=1)
+    attempt = delayed(_attempt_in_worker if n_workers > 1 else _attempt)
     try:
-        yield from parallel(delayed(_attempt)(index, job) for index, job in enumerate(jobs))
+        yield from parallel(attempt(index, job) for index, job in enumerate(jobs))
     except BrokenExecutor:
         raise MemoryError(
             "a worker was killed, most likely for want of memory: pass a lower --n-jobs. "

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .._basics.extras import require
 from .._engine.blocks import Piece
 from .._engine.jobs import n_cores
@@ -110,6 +112,11 @@ def write_images(
         ]
         kept: list[Piece] = []
         for piece in run.pieces:
+            if not np.isfinite(piece.images).all():
+                seconds = piece.start / recording.sample_rate
+                raise ValueError(
+                    f"the separation gave NaN or infinity after {seconds:.1f} s: nothing is written"
+                )
             for file, image in zip(files, piece.images, strict=True):
                 file.write(image)
             if len(kept) < n_kept:
