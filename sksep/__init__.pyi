@@ -11,12 +11,14 @@ from ._estimators.geometry_prior import RoomGeometryPrior as RoomGeometryPrior
 from ._estimators.localizer import SourceLocalizer as SourceLocalizer
 from ._estimators.meeting import meeting_pipeline as meeting_pipeline
 from ._estimators.multichannel_nmf import MultichannelNMFSeparator as MultichannelNMFSeparator
+from ._estimators.online import OnlineSeparator as OnlineSeparator
 from ._estimators.separator import Separator as Separator
 from ._models.refiners import BlockEstimate as BlockEstimate
 from ._tasks.files import separate_file as separate_file
 from ._tasks.meeting import MeetingFiles as MeetingFiles
 from ._tasks.meeting import separate_meeting as separate_meeting
 from ._tasks.separate import separate as separate
+from ._tasks.stream import Stream as Stream
 from ._values.dictionary import Dictionary as Dictionary
 from ._values.localization import Localization as Localization
 from ._values.prior import Prior as Prior

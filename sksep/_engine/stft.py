@@ -66,6 +66,11 @@ class Stft:
         return self.n_fft - self.hop_length
 
     @property
+    def span(self) -> int:
+        """The last samples of a frame that the inverse uses."""
+        return self.n_fft
+
+    @property
     def bin_width(self) -> float:
         """In Hz."""
         return self.sample_rate / self.n_fft
@@ -107,7 +112,7 @@ class Stft:
                 f"n_channels), got {values.shape}"
             )
         signals = self.overlap_add(values.reshape(-1, *values.shape[-3:]).swapaxes(2, 3), Threads())
-        samples = signals[..., self.overlap : self.overlap + n_times].swapaxes(1, 2)
+        samples = signals[..., self.span - self.hop_length :][..., :n_times].swapaxes(1, 2)
         return samples.reshape(*values.shape[:-3], n_times, -1)
 
     def analyze(self, audio: Array, threads: Threads | None = None) -> Spectra:
@@ -158,18 +163,19 @@ class Stft:
     def overlap_add(self, values: Array, threads: Threads) -> Array:
         """Turn consecutive frames, ``(n, n_bins, n_channels, n_frames)``, into signals.
 
-        They are ``(n, n_channels, samples)``, from the start of the first frame on.
+        They are ``(n, n_channels, samples)``, from the start of the first frame's span on.
         """
         n_signals, _, n_channels, n_frames = values.shape
-        hop, n_hops = self.hop_length, -(-self.n_fft // self.hop_length)
+        if n_frames == 1:
+            return np.ascontiguousarray(self.windowed_inverse(values[..., 0].swapaxes(1, 2)))
+        hop, n_hops = self.hop_length, -(-self.span // self.hop_length)
         shape = n_signals, n_channels, n_frames + n_hops - 1, hop
         signals = np.zeros(shape, np.result_type(values.real, np.float32))
 
         def invert(task: tuple[int, ...]) -> None:
             j, i = task
             for run in self._runs(n_frames):
-                frames = scipy.fft.irfft(values[j, :, i, run].T, self.n_fft)
-                frames *= self.dual_window
+                frames = self.windowed_inverse(values[j, :, i, run].T)
                 for shift in range(n_hops):
                     part = frames[:, shift * hop : (shift + 1) * hop]
                     signals[j, i, run.start + shift : run.stop + shift, : part.shape[1]] += part
@@ -177,10 +183,60 @@ class Stft:
         threads.map(invert, list(np.ndindex(n_signals, n_channels)))
         return signals.reshape(n_signals, n_channels, -1)
 
+    def windowed_inverse(self, values: Array) -> Array:
+        """Turn ``(..., n_bins)`` into the ``(..., span)`` samples that each frame adds."""
+        frames = scipy.fft.irfft(values, self.n_fft)[..., -self.span :]
+        frames *= self.dual_window
+        return frames
+
     def _runs(self, n_frames: int, n_channels: int = 1) -> list[slice]:
         """Cut frames into runs that stay in a core's cache."""
         longest = max(_SAMPLES_A_TASK // (self.n_fft * n_channels), WIDTH)
         return even_slices(n_frames, -(-n_frames // longest))
+
+
+@dataclass(frozen=True)
+class LowDelayStft(Stft):
+    """Analyses with a long window, and synthesises from only its last two hops.
+
+    The window rises slowly and falls within one hop. Its product with the dual window is a Hann
+    window two hops long, so the inverse is exact, and waits for no more than that.
+    """
+
+    @classmethod
+    def within(cls, sample_rate: float, latency: float, n_fft: int | None = None) -> "LowDelayStft":
+        """Give the longest hop whose delay is at most ``latency`` seconds."""
+        n_fft = Stft.at(sample_rate, n_fft).n_fft
+        return cls(sample_rate, n_fft, min(int(latency * sample_rate + 1), n_fft) // 2)
+
+    @property
+    def span(self) -> int:
+        return 2 * self.hop_length
+
+    @property
+    def delay(self) -> int:
+        """The most samples that must follow a sample before it is finished."""
+        return self.span - 1
+
+    @cached_property
+    def window(self) -> Array:
+        rise, fall = ((np.arange(n) + 0.5) / n for n in (self.overlap, self.hop_length))
+        return np.sin(np.pi / 2 * np.r_[rise, 1 + fall]).astype(np.float32)
+
+    @cached_property
+    def dual_window(self) -> Array:
+        hann = np.sin(np.pi * (np.arange(self.span) + 0.5) / self.span) ** 2
+        return (hann / self.window[-self.span :]).astype(np.float32)
+
+    def frame(self, tape: Tape, number: int) -> Spectra:
+        """Give one frame of a tape. It has no padding, as its kernels run over the bins."""
+        stop = (number + 1) * self.hop_length
+        audio = tape.read(stop - self.n_fft, stop).T.astype(np.float64, order="C")
+        peak = float(abs(audio).max())
+        values = scipy.fft.rfft((audio / (peak or 1.0)).astype(np.float32) * self.window)
+        level = (float(np.vdot(values, values).real) / values.size) ** 0.5
+        values *= np.float32(1 / (level or 1.0))
+        return Spectra(values.T[..., None], 1, peak * level, np.array([number]))
 
 
 def consecutive(numbers: Array) -> list[slice]:

@@ -20,9 +20,10 @@ class Synthesizer:
 
     def __init__(self, stft: Stft, n_sources: int, n_channels: int, *, has_noise: bool) -> None:
         self.stft, self.n_images = stft, n_sources + has_noise
-        self.position = -stft.overlap
+        self._overlap = stft.span - stft.hop_length
+        self.position = -self._overlap
         """The first sample that is not finished."""
-        self._tail = np.zeros((n_sources, n_channels, stft.overlap), np.float32)
+        self._tail = np.zeros((n_sources, n_channels, self._overlap), np.float32)
         self._scale = 1.0
 
     def add(self, values: Array, scale: float, threads: Threads) -> Array:
@@ -32,12 +33,12 @@ class Synthesizer:
 
     def skip(self, n_frames: int) -> Array:
         """Do as :meth:`add` would with frames of zeros."""
-        length = n_frames * self.stft.hop_length + self.stft.overlap
+        length = n_frames * self.stft.hop_length + self._overlap
         signals = np.zeros((*self._tail.shape[:2], length), np.float32)
         return self._finish(signals, n_frames, self._scale)
 
     def _finish(self, signals: Array, n_frames: int, scale: float) -> Array:
-        n_finished, overlap = n_frames * self.stft.hop_length, self.stft.overlap
+        n_finished, overlap = n_frames * self.stft.hop_length, self._overlap
         signals[..., :overlap] += self._tail * np.float64(self._scale / scale)
         self._tail, self._scale = signals[..., n_finished : n_finished + overlap].copy(), scale
         self.position += n_finished
