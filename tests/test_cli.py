@@ -302,7 +302,7 @@ def test_a_mistake_gets_one_line(sksep, command, cause):
 
 @pytest.mark.parametrize(
     "command",
-    ["demo", "meeting", "separate", "locate", "score", "learn-dictionary", "train-refiner"],
+    ["demo", "meeting", "separate", "live", "locate", "score", "learn-dictionary", "train-refiner"],
 )
 def test_help_has_an_example(sksep, command):
     assert f"example:\n  sksep {command} " in sksep(f"{command} --help")

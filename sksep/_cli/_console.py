@@ -8,14 +8,14 @@ MISTAKE = 2
 MISTAKES = (ValueError, OSError, ImportError, MemoryError)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Keep a name or a message on one line, with no control of the terminal."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def note(message: str) -> None:
     """Print one line on stderr."""
-    print(f"sksep: {_printable(message)}", file=sys.stderr)
+    print(f"sksep: {printable(message)}", file=sys.stderr)
 
 
 def describe(error: BaseException) -> str:
@@ -32,7 +32,7 @@ def complain(error: BaseException) -> None:
 
 def print_table(names: Sequence[str], columns: Mapping[str, Any], digits: int = 2) -> None:
     """Print a row of numbers for each name."""
-    names = [_printable(name) for name in names]
+    names = [printable(name) for name in names]
     width = max(map(len, names))
     print(" " * width, *(f"{title:>10}" for title in columns))
     for row, name in enumerate(names):
@@ -45,4 +45,4 @@ def _cell(value: float | None, digits: int) -> str:
 
 def print_paths(paths: Sequence[object]) -> None:
     """Print the files that were written, one to a line."""
-    print(*(_printable(str(path)) for path in paths), sep="\n", flush=True)
+    print(*(printable(str(path)) for path in paths), sep="\n", flush=True)

@@ -83,6 +83,11 @@ def add_locating(add: Callable[..., Any], *, required: bool) -> None:
 def add_audio(add: Callable[..., Any], meaning: str) -> None:
     """Add the recordings to read, and the choice of their channels."""
     add("mixtures", type=Path, nargs="+", metavar="MIX", help=f"{meaning}; - reads a pipe")
+    add_channels(add)
+
+
+def add_channels(add: Callable[..., Any]) -> None:
+    """Add the choice of channels."""
     add(
         "--channels",
         type=channel_list,

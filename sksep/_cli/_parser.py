@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from .. import __version__
 from ._console import MISTAKE, note
-from ._options import SCENE_FILE, add_audio, add_command, add_locating, word_or
+from ._options import SCENE_FILE, add_audio, add_channels, add_command, add_locating, word_or
 
 _SEVERAL = (
     "recordings, each written to its own subfolder if there are several; "
@@ -119,6 +119,42 @@ def _add_separate(commands: Any) -> None:
     )
 
 
+def _add_live(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "live",
+        "separate a pipe or a sound card as the sound arrives",
+        "--device hw:1 --rate 16000 --n-channels 4 --n-sources 4 -o talkers",
+        more="from a pipe, and on to the next program:\n"
+        "  arecord -t raw -f S16_LE -r 16000 -c 4 | sksep live - --format s16le --rate 16000 \\\n"
+        "    --n-channels 4 --scene room.toml -o - | your-program\n",
+    )
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("input", type=Path, nargs="?", metavar="INPUT", help="WAV or raw samples; - is stdin")
+    source("--device", metavar="NAME", help="a sound card, by its number or part of its name")
+    source("--list-devices", action="store_true", help="list the sound cards that can record")
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        metavar="DIR",
+        help="receives <name>.wav, noise.wav and turns.rttm; "
+        "- writes raw samples to stdout, one channel a talker",
+    )
+    add_channels(add)
+    add("--latency", type=float, default=0.064, metavar="S", help="the delay (default: 0.064 s)")
+
+    add = parser.add_argument_group("raw input, or a sound card").add_argument
+    add("--format", choices=["u8", "s16le", "s24le", "s32le", "f32le", "f64le"])
+    add("--rate", type=int, metavar="HZ", help="samples a second")
+    add("--n-channels", type=int, metavar="N", help="all that arrive, before --channels picks")
+
+    add = parser.add_argument_group("what you know: at least one of these").add_argument
+    add("--scene", type=Path, metavar="FILE", help="a scene file, as for 'sksep separate'")
+    add("--prior", type=Path, metavar="FILE", help="a saved prior")
+    add("--n-sources", type=int, metavar="N", help="the number of places for new talkers to take")
+
+
 def build_parser() -> argparse.ArgumentParser:
     """Give the parser of the whole command."""
     parser = _Parser(
@@ -136,6 +172,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_meeting(commands)
     _add_separate(commands)
+    _add_live(commands)
 
     example = "meeting.wav --scene array.toml --n-sources 3 -o room.toml"
     add = add_command(

@@ -88,7 +88,7 @@ class AudioReader:
                 _check_order(file)
         n_stored = sum(file.n_channels for file in self._files)
         with naming(first.path):
-            self.channels = None if channels is None else _check_channels(channels, n_stored)
+            self.channels = None if channels is None else check_channels(channels, n_stored)
             self.n_channels: int = n_stored if self.channels is None else len(self.channels)
             self.sample_rate = check_sample_rate(first.sample_rate)
             if self.n_channels > MAX_CHANNELS:
@@ -185,7 +185,8 @@ def _check_order(file: AudioFile) -> None:
         )
 
 
-def _check_channels(channels: Any, n_stored: int) -> tuple[int, ...]:
+def check_channels(channels: Any, n_stored: int) -> tuple[int, ...]:
+    """Accept distinct channels, from 0, of audio that has ``n_stored``."""
     listed = isinstance(channels, Iterable) and not isinstance(channels, str | bytes | Set)
     picked = tuple(islice(channels, MAX_CHANNELS + 1)) if listed else ()
     if not picked:
