@@ -44,13 +44,14 @@ class LowBand:
             estimate.covariances[:N_BINS],
             estimate.loss,
             estimate.prior[:N_BINS],
+            estimate.has_background,
         )
         return cls(replace(spectra, values=spectra.values[:N_BINS]), low.normalized())
 
     def features(self, threads: Threads) -> Array:
-        """Give the network's input, over the padded frames."""
+        """Give the network's input for the sources, over the padded frames."""
         estimate, power = self.estimate, self.spectra.power
-        images = wiener_filter(self.spectra, estimate, threads)
+        images = wiener_filter(self.spectra, estimate, threads, estimate.n_sources)
         out = np.empty((len(images), N_FEATURES, *power.shape), np.float32)
         level = power.sum() / np.float32(N_BINS * self.spectra.n_frames) + _TINY
 
@@ -60,7 +61,9 @@ class LowBand:
             energy = power[bins] * np.float32(x.shape[1]) + _TINY
             total = variances.sum(axis=0)
             own = out[:, :, bins]
-            own[:, SHARE_FEATURE] = np.log(variances / total + np.float32(1e-4)) / SHARE_SCALE
+            own[:, SHARE_FEATURE] = (
+                np.log(variances[: len(images)] / total + np.float32(1e-4)) / SHARE_SCALE
+            )
             own[:, 1] = np.log(real_dot(images[:, bins], images[:, bins]) / energy + 1e-4) / 4
             own[:, 2] = np.clip(real_dot(images[:, bins], x) / energy, -1, 2) * 2
             own[:, 3] = np.log(power[bins] / level + 1e-6) / 4 + 1
@@ -68,7 +71,7 @@ class LowBand:
             own[:, 5] = np.log2(np.arange(bins.start, bins.stop) + 8)[:, None] / 2 - 3
             for k, covariances in (6, estimate.covariances), (8, estimate.prior):
                 # How much likelier the direction is under each source than under their mean.
-                each = covariances[bins]
+                each = covariances[bins, : len(images)]
                 every = np.concatenate([each, each.mean(axis=1, keepdims=True)], axis=1)
                 densities = DirectionDensity.of(every)(x)
                 likelihood = densities[:-1] - densities[-1]
@@ -94,7 +97,7 @@ class NetworkRefiner:
     def __call__(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Estimate:
         """Refine an estimate in place."""
         band, n = LowBand.of(frames, estimate), estimate.n_sources
-        features, variances = band.features(threads)[:n], band.estimate.variances
+        features, variances = band.features(threads), band.estimate.variances
         has_spare_channels = frames.values.shape[1] > n
         trust = self.tuning.spare_trust if has_spare_channels else self.tuning.trust
         before = SHARE_SCALE * features[:, SHARE_FEATURE]

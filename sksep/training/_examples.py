@@ -103,7 +103,7 @@ def make_example(voices: list[Recording], rng: np.random.Generator, threads: Thr
     if estimate.prior is None or spectra.n_frames < CROP_FRAMES:
         return make_example(voices, rng, threads)
     band, n = LowBand.of(spectra, estimate), estimate.n_sources
-    features = band.features(threads)[:n]
+    features = band.features(threads)
     sources = Estimate(band.estimate.variances[:n], band.estimate.covariances[:, :n].copy())
     truths = [_STFT.analyze(image).take(spectra.index) for image in images]
     references = [truth.values[:N_BINS] * (truth.scale / (spectra.scale or 1)) for truth in truths]
