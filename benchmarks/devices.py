@@ -24,7 +24,10 @@ DEVICES = {
     "Adaptive atoms, and so the hedge": {"n_adaptive": 0},
     "Neighbouring frames": {"beside": 0.0},
     "Waiting": {"n_waiting": 0},
-    "Free iterations": {"n_free": 0},
+    "The free iteration": {"n_free": 0},
+    "Ringing on": {"tails": (0.0, 0.0)},
+    "Haste": {"haste": 0.0},
+    "Damping": {"damping": 0.0},
     "The background": {"loudest_background": 0.0},
 }
 GAMMAS = 0.03, 0.15, 1, 3, 30

@@ -90,12 +90,14 @@ def em_step(x, h, noise, d, z, l1):
     return new_z, r_xs @ np.linalg.inv(r_ss.sum(axis=1))
 
 
-def joint_step(x, widths, d, z, r, mode, background, kappa, n_adaptive, beside):
+def joint_step(x, widths, d, z, r, mode, background, white, kappa, tuning, damping):
     """One iteration of the default, as docs/method.md gives it. Gives the new D, Z and R.
 
     d is (J, n_bands, K) and z is (J, K, N). A band is ``widths`` bins that share their variances.
-    ``background`` is a fixed covariance, (F, I, I).
+    ``background`` is a fixed covariance, (F, I, I). ``white`` is the inverse of the covariance of
+    the frames' directions, in whose metric the level of R is measured.
     """
+    n_adaptive, beside, haste = tuning.n_adaptive, tuning.beside, tuning.haste
     d_by_bin = np.repeat(d, widths, axis=1)
     v = d_by_bin @ z
     p = np.linalg.inv(source_covariances(v, r).sum(axis=0) + background[:, None])
@@ -106,13 +108,21 @@ def joint_step(x, widths, d, z, r, mode, background, kappa, n_adaptive, beside):
         return terms + beside * (padded[..., :-2] + padded[..., 2:])
 
     gain, cost = (with_neighbours(z * (d_by_bin.swapaxes(1, 2) @ s)) for s in (a, b))
-    new_z = z * gain / cost
+    new_z = z * gain / cost * (1 - haste + haste * np.minimum(gain / cost, 2))
 
     starts = np.cumsum(widths) - widths
     gain, cost = (np.add.reduceat(s @ z.swapaxes(1, 2), starts, axis=1) for s in (a, b))
     is_adaptive = np.arange(d.shape[2]) >= d.shape[2] - n_adaptive
     new_d = np.where(is_adaptive, d * np.sqrt(gain / cost), d)
 
-    c = 1 + np.minimum(1, v * b).sum(axis=2)[..., None, None]
+    c = tuning.inertia[0] + tuning.inertia[1] * np.minimum(1, v * b).sum(axis=2)[..., None, None]
     gradient = (v[..., None, None] * (p @ outer(x) @ p - p)).sum(axis=2)
-    return new_d, new_z, (kappa * mode + c * r + r @ gradient @ r) / (kappa + c)
+    new_r = (kappa * mode + c * r + r @ gradient @ r) / (kappa + c)
+    growth = trace(white @ new_r) / trace(white @ r)
+    return new_d, new_z, new_r / (1 + damping * (growth - 1))[..., None, None]
+
+
+def ring_on(v, r, lasting, echoed):
+    before = np.concatenate([v[..., :1], v[..., :-1]], axis=2)
+    rung, levels = v + lasting * np.sqrt(v * before) + echoed * before, trace(r)[..., None]
+    return rung * (levels * v).sum(axis=0) / (levels * rung).sum(axis=0)

@@ -20,8 +20,10 @@ from sksep._models import acoustics, blind, gaussian, separake, wishart
 from sksep._models.background import Background
 from sksep._models.bands import Bands
 from sksep._models.joint import JointModel
+from sksep._models.sketch import Sketch
 from sksep._models.sources import SourceModel
 from sksep._models.tuning import Tuning
+from sksep._models.whitening import Whitening
 
 N_BINS, N_FRAMES = 9, 13
 
@@ -109,7 +111,8 @@ def test_the_default_is_its_literal_updates(rng, n_channels, n_sources, kappa, b
     mode = random_covariances(rng, n_sources, N_BINS, n_channels)
     power, noise = rng.uniform(0.05, 0.2, N_BINS), random_covariances(rng, N_BINS, n_channels)
     tuning = Tuning(beside=beside, n_adaptive=n_adaptive, n_free=0)
-    model = JointModel(bands, atoms, bin_width=100, n_iter=7, seed=3, tuning=tuning)
+    sketches = [Sketch.of(own, bands.widths, 3) for own in atoms]
+    model = JointModel(bands, sketches, bin_width=100, n_iter=7, seed=3, tuning=tuning)
     background = Background(power, pack(noise))
     found = model(spectra, pack(mode.swapaxes(0, 1)), kappa, background, Threads())
 
@@ -117,13 +120,40 @@ def test_the_default_is_its_literal_updates(rng, n_channels, n_sources, kappa, b
     start = SourceModel(spectra, bands, atoms, adaptive, adaptive_start=tuning.adaptive_start)
     d = np.stack([source.atoms for source in start.sources]).astype(float)
     z = np.stack([source.activations[:, :N_FRAMES] for source in start.sources]).astype(float)
-    r, fixed = mode, (mode, power[:, None, None] * noise, kappa, n_adaptive, beside)
+    white = np.linalg.inv(oracles.outer(x / np.linalg.norm(x, axis=2, keepdims=True)).sum(axis=1))
+    r, fixed = mode, (mode, power[:, None, None] * noise, white, kappa, tuning)
     for iteration in range(7):
-        d, z, stepped = oracles.joint_step(x, bands.widths, d, z, r, *fixed)
-        r = stepped if iteration else r  # R waits for a sixth of the iterations.
-    variances = np.repeat(d, bands.widths, axis=1) @ z
-    assert_allclose(found.variances[:n_sources, :, :N_FRAMES], variances, rtol=1e-3)
+        damping = tuning.damping if iteration < 4 else 0
+        *factors, stepped = oracles.joint_step(x, bands.widths, d, z, r, *fixed, damping)
+        r = stepped if iteration else r  # R waits for a sixth of the iterations,
+        d, z = factors if iteration != 4 else (d, z)  # and Z as the last three begin.
+    variances = oracles.ring_on(np.repeat(d, bands.widths, axis=1) @ z, r, *tuning.tails)
+    assert_allclose(found.variances[:n_sources, :, :N_FRAMES], variances, rtol=2e-3)
     assert_allclose(unpack(found.covariances[:, :n_sources]).swapaxes(0, 1), r, atol=1e-3)
+
+
+def test_whitening_lets_float32_fit_channels_that_are_nearly_one(rng):
+    spectra, _ = random_spectra(rng, 3)
+    close = np.ones((3, 3)) + 1e-3 * complex_noise(rng, N_BINS, 3, 3)
+    spectra = Spectra((close @ spectra.values).astype(np.complex64), N_FRAMES, 1.0)
+    r = close @ random_covariances(rng, 2, N_BINS, 3) @ oracles.hermitian(close)
+    covariances, v = pack(r.swapaxes(0, 1)), rng.uniform(0.1, 2, (2, N_BINS, 16)).astype("f4")
+    whitening = Whitening.of(spectra, Threads())
+    white = whitening.frames(spectra, Threads()), whitening.covariances(covariances, Threads())
+    statistics = np.empty((2, 2, N_BINS, 2, 16), np.float32)
+    for (frames, own), out in zip([(spectra, covariances), white], statistics, strict=True):
+        for part in gaussian.bin_ranges(frames, 0):
+            part.accumulate(v, own, statistics=out)
+    assert_allclose(*statistics, rtol=1e-2, atol=1e-4)
+    assert_allclose(whitening.restore(white[1], Threads()), covariances, atol=1e-3)
+
+
+def test_a_sketch_groups_like_atoms(rng):
+    kinds = rng.lognormal(0, 2, (30, 4))
+    atoms = np.repeat(kinds, [5, 1, 3, 3], axis=1) * rng.uniform(0.9, 1.1, (30, 12))
+    sketch = Sketch.of(atoms / atoms.sum(axis=0), np.ones(30), 4)
+    assert sorted(sketch.sizes) == [1, 3, 3, 5]
+    assert_allclose(sketch.atoms[:, sketch.groups], atoms / atoms.sum(axis=0), rtol=0.3)
 
 
 def nmf_problem(rng, n_spare):

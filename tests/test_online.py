@@ -245,6 +245,16 @@ def test_a_microphone_that_dies_costs_only_itself(talk, knows, start):
     assert snr(images, after).mean() > 11
 
 
+def test_mono_images_move_to_the_next_microphone_when_the_first_dies(talk):
+    recording, images = talk
+    audio = recording.audio.copy()
+    audio[5 * RATE :, 0] = 0
+    stream = Stream(OnlineSeparator(noise=True), RATE, scene=recording.scene, mono=True)
+    with pytest.warns(UserWarning, match="channel 1"):
+        found = streamed(stream, audio)
+    assert snr(images[:, 6 * RATE :, 1:], found[:, 6 * RATE :]).min() > 12
+
+
 def test_a_search_tunes_it_and_a_stream_takes_the_winner(duong):
     pipe = make_pipeline(RoomGeometryPrior(), OnlineSeparator())
     search = GridSearchCV(pipe, {"onlineseparator__latency": [0.016, 0.064]}, cv=2).fit(*duong)

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sksep import Recording
+from sksep import Recording, Scene
 from sksep._io import containers, decoding
 from sksep._io.audio import AudioReader
 
@@ -195,7 +195,7 @@ def test_the_order_of_a_surround_ogg_is_asked_for(read):
     tones = 0.3 * np.sin(np.arange(RATE)[:, None] * np.linspace(0.01, 0.03, 6))
     content = encoded(tones, "OGG")
     with pytest.raises(ValueError, match=r"ambiguous.*--channels 1,3,2,6,4,5.*--channels 1-6"):
-        read(content)
+        read(content, scene=Scene(np.arange(18).reshape(6, 3) / 100))
     assert_allclose(read(content, channels=[3, 1]), tones[:, [3, 1]], atol=0.1)
     assert read(encoded(tones[:, :4], "OGG")).shape == (RATE, 4)
 

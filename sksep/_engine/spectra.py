@@ -8,6 +8,8 @@ import numpy as np
 from .._basics.types import Array
 from .._kernels.lanes import padded
 
+_ENTRIES_IN_CACHE = 1 << 15
+
 
 @dataclass(frozen=True)
 class Spectra:
@@ -22,11 +24,19 @@ class Spectra:
     """The number of each frame in its recording. Frames that are not fitted leave gaps."""
     pauses: Array | None = None
     """``(n_bins, n_channels, n)``: frames nearby that hold only the background."""
+    is_white: bool = False
+    """Whether each bin is whitened, so that its covariances are well conditioned."""
 
     @cached_property
     def power(self) -> Array:
         """The mean of ``|x|²`` over the channels, float32 ``(n_bins, padded frames)``."""
         return mean_power(self.values)
+
+    @cached_property
+    def directions(self) -> Array:
+        """Each bin's :func:`direction_covariance`."""
+        runs = np.array_split(self.values, 1 + self.values.size // _ENTRIES_IN_CACHE)
+        return np.concatenate([direction_covariance(run) for run in runs])
 
     @cached_property
     def counted(self) -> Array:
@@ -57,7 +67,15 @@ def mean_power(values: Array) -> Array:
     return real_dot(values, values) / np.float32(values.shape[-2])
 
 
+def direction_covariance(values: Array, weights: Array | float = 1.0) -> Array:
+    """Sum ``w u uᴴ`` over the frames of ``(n_bins, n_channels, n)``, where ``u = x / |x|``."""
+    values = values.astype(np.complex128, order="C")
+    scaled = values * (weights / np.maximum(real_dot(values, values)[:, None], 1e-30))
+    return scaled @ values.conj().swapaxes(1, 2)
+
+
 def real_dot(first: Array, second: Array) -> Array:
-    """Give ``Re(aᴴ b)`` over the channels of complex64 ``(..., n_channels, n_frames)``."""
-    products = np.einsum("...in,...in->...n", first.view(np.float32), second.view(np.float32))
+    """Give ``Re(aᴴ b)`` over the channels of complex ``(..., n_channels, n_frames)``."""
+    real = first.real.dtype
+    products = np.einsum("...in,...in->...n", first.view(real), second.view(real))
     return products[..., ::2] + products[..., 1::2]

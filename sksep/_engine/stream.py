@@ -23,6 +23,8 @@ class FrameDriver:
 
     Samples wait in a buffer until they fill a hop, and each frame is stepped alone. So the way in
     which the audio is cut into chunks changes no bit of the images.
+
+    With ``reference``, the images are mono, at the channel that it picks for each estimate.
     """
 
     def __init__(
@@ -32,12 +34,12 @@ class FrameDriver:
         layout: Layout,
         n_channels: int,
         dtype: Any,
-        channels: slice = slice(None),
+        reference: Callable[[Any], int] | None = None,
     ) -> None:
         self.stft, self.model = stft, model
         self.state: Any = None
-        self._channels, self._tape = channels, Tape((), n_channels, dtype)
-        n_kept = len(range(n_channels)[channels])
+        self._reference, self._tape = reference, Tape((), n_channels, dtype)
+        n_kept = 1 if reference else n_channels
         self._synthesizer = Synthesizer(
             stft, len(layout.sources), n_kept, has_noise=layout.noise is not None
         )
@@ -66,17 +68,20 @@ class FrameDriver:
 
     def _step(self, threads: Threads, watch: Callable[[Spectra, Estimate], object] | None) -> Array:
         """Take in the full hop, and give the images of the one before it."""
-        mixture, self._last_hop = self._last_hop[:, self._channels], self._hop
+        mixture, self._last_hop = self._last_hop, self._hop
         self._tape.append(self._hop)
         self._hop, self._n_filled = np.empty_like(self._hop), 0
         frame = self.stft.frame(self._tape, self._n_frames)
         self.state, estimate = self.model.step(self.state, frame, threads)
+        channels = slice(None)
+        if self._reference:
+            channels = slice(i := self._reference(estimate), i + 1)
         if frame.scale:
-            values = self.model.render(frame, estimate, threads)[:, :, self._channels]
+            values = self.model.render(frame, estimate, threads)[:, :, channels]
             signals = self._synthesizer.add(values, frame.scale, threads)
         else:
             signals = self._synthesizer.skip(1)
-        images = self._synthesizer.images(signals, 0, mixture, threads)
+        images = self._synthesizer.images(signals, 0, mixture[:, channels], threads)
         if not self._n_frames:
             images[...] = 0  # The filters ring before the first sample.
         self._n_frames += 1

@@ -8,6 +8,7 @@ from .stft import Stft
 from .threads import Threads, even_slices
 
 _SAMPLES_A_TASK = 1 << 15
+_TILE = 200
 
 
 class Synthesizer:
@@ -67,22 +68,24 @@ def _interleave(
 ) -> None:
     n_sources, n_channels, _ = signals.shape
     share = 1 / n_sources if len(images) == n_sources else 0.0
-    spare = np.empty(256)
-    for first in range(start, stop, len(spare)):
-        count = min(len(spare), stop - first)
+    # A tile is summed along time, which vectorises, and only then turned to channels last.
+    spare, tile = np.empty((2, n_channels, _TILE))
+    for first in range(start, stop, _TILE):
+        count = min(_TILE, stop - first)
         for i in range(n_channels):
-            samples = mixture[first:]
+            rest, samples = spare[i], mixture[first:, i]
             for t in range(count):
-                spare[t] = samples[t, i]
+                rest[t] = samples[t]
             for j in range(n_sources):
                 signal = signals[j, i, lead + first :]
                 for t in range(count):
-                    spare[t] -= scale * signal[t]
-            for j in range(n_sources):
-                signal, image = signals[j, i, lead + first :], images[j, first:]
+                    rest[t] -= scale * signal[t]
+        for j in range(len(images)):
+            for i in range(n_channels * (j < n_sources)):
+                own, rest, signal = tile[i], spare[i], signals[j, i, lead + first :]
                 for t in range(count):
-                    image[t, i] = scale * signal[t] + spare[t] * share
-            if len(images) > n_sources:
-                image = images[n_sources, first:]
-                for t in range(count):
-                    image[t, i] = spare[t]
+                    own[t] = scale * signal[t] + rest[t] * share
+            found, image = tile if j < n_sources else spare, images[j, first:]
+            for t in range(count):
+                for i in range(n_channels):
+                    image[t, i] = found[i, t]

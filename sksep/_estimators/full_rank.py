@@ -17,6 +17,7 @@ from .._engine.stft import Stft, check_stft
 from .._engine.threads import Threads
 from .._io.refiner import check_refiner, load_network
 from .._models import acoustics, wishart
+from .._models.bands import Bands
 from .._models.calibration import calibrate, direction_error
 from .._models.conversation import ConversationModel
 from .._models.full_rank import Fit, FreeVariances, FullRankModel, Refiner
@@ -32,7 +33,7 @@ from .geometry_prior import known_prior
 from .guidance import Guidance, heard_turns
 from .inspection import Inspection, source_places
 from .separator import Plan, Separator, check_n_sources
-from .source_atoms import check_dictionary, fit_dictionary, source_atoms
+from .source_atoms import check_dictionary, fit_dictionary, source_sketches
 
 # Duong's own settings, for free variances.
 _PAPER_GAMMA, _PAPER_ITERATIONS = 50.0, 20
@@ -62,7 +63,7 @@ class FullRankMAPSeparator(Separator):
         ``fit(X, y)``. ``None`` leaves the variances free. A speaker's block of under 256
         atoms is used together with the bundled ones, as alone it separates worse.
     n_iter : int, optional
-        By default 40 with a dictionary and 20 without.
+        By default 34 with a dictionary and 20 without.
     n_fft, hop_length : int, optional
         In samples. By default about 128 ms, and half of that.
     init : {"prior", "blind"}, default="prior"
@@ -279,22 +280,21 @@ class FullRankMAPSeparator(Separator):
         if self.dictionary_ is None:
             return FreeVariances(self.n_iter or _PAPER_ITERATIONS)
         n_sources = self._n_sources(recording)
-        bands, atoms = source_atoms(self.dictionary_, recording, n_sources, stft, widen=True)
+        every = source_sketches(self.dictionary_, recording, n_sources, stft, tuning.n_sketched)
+        bands = Bands.proportional(stft.n_bins)
         n_iter, seed = self.n_iter or tuning.n_iter, draw_seed(self.random_state)
-        return JointModel(bands, [atoms[j] for j in sources], stft.bin_width, n_iter, seed, tuning)
+        return JointModel(bands, [every[j] for j in sources], stft.bin_width, n_iter, seed, tuning)
 
     def _block_prior(
         self, prior: Prior, recording: Recording, stft: Stft
-    ) -> Callable[[Spectra, Threads], Array]:
+    ) -> Callable[[Spectra], Array]:
         """Give M as it is, or for the default model, geometry that is fitted to each block."""
         if self.dictionary is None or not isinstance(prior, EchoPrior):
             expected = prior.expected(stft)
-            return lambda frames, threads: expected
+            return lambda frames: expected
         kappa, tuning = self._kappa(recording), self._tuning
         blurred = prior.blurred(stft, direction_error(kappa, tuning))
-        return lambda frames, threads: calibrate(
-            blurred, frames, kappa, stft.bin_width, tuning, threads
-        )
+        return lambda frames: calibrate(blurred, frames, kappa, stft.bin_width, tuning)
 
     def _network(self, stft: Stft) -> Refiner | None:
         if self.refiner is None or callable(self.refiner):

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._basics.types import Array
 from .._engine.blocks import read_blocks
+from .._engine.spectra import direction_covariance
 from .._engine.stft import Stft
 from .._engine.threads import Threads
 from .._kernels.hermitian import unpack
@@ -16,7 +17,7 @@ from .._models import acoustics, geometry
 from .._models.localization import DirectionModel, Search
 from .._models.microphones import COPY, Health
 from .._models.pauses import Pauses
-from .._models.places import Places, direction_covariance
+from .._models.places import Places
 from .._models.survey import Survey
 from .._values.recording import Recording
 from .._values.scene import Scene

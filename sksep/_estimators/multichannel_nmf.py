@@ -9,6 +9,7 @@ from .._basics.types import Array
 from .._engine.model import Model
 from .._engine.stft import Stft
 from .._models import separake
+from .._models.bands import Bands
 from .._values.recording import Recording
 from .base import draw_seed
 from .separator import Separator, check_n_sources
@@ -145,7 +146,8 @@ class MultichannelNMFSeparator(Separator):
     def _make_model(self, recording: Recording, stft: Stft) -> Model:
         assert self.dictionary_ is not None
         first = self._first_transfer(recording, stft)
-        bands, atoms = source_atoms(self.dictionary_, recording, first.shape[1], stft)
+        bands = Bands.proportional(stft.n_bins)
+        atoms = source_atoms(self.dictionary_, recording, first.shape[1], stft)
         l1 = self._l1_weight(recording, stft, sum(block.shape[1] for block in atoms))
         noise_level = (
             _NOISE_LEVEL[self.solver] if is_auto(self.noise_level) else float(self.noise_level)

@@ -14,8 +14,9 @@ from .._engine.stft import LowDelayStft, Stft
 from .._engine.stream import FrameDriver, separate_frames
 from .._engine.threads import Threads
 from .._models import acoustics, geometry
+from .._models.bands import Bands
 from .._models.live_tuning import LiveTuning
-from .._models.online import OnlineModel, Seats
+from .._models.online import FrameEstimate, OnlineModel, Seats
 from .._models.tracking import Compass
 from .._values.dictionary import Dictionary
 from .._values.prior import EchoPrior, Prior
@@ -120,14 +121,13 @@ class OnlineSeparator(Separator):
         self._checked_stft(recording)
         stft = LowDelayStft.within(recording.sample_rate, self.latency, self.n_fft)
         tuning = replace(self._tuning, memory=float(self.memory), n_iter=int(self.n_iter))
-        bands, [atoms] = source_atoms(
-            Dictionary.speech(), recording.replace(speakers=None), 1, stft
-        )
+        bands = Bands.proportional(stft.n_bins)
+        [atoms] = source_atoms(Dictionary.speech(), recording.replace(speakers=None), 1, stft)
         seats = _seats(recording, self._n_sources(recording), stft, tuning)
         model = OnlineModel(stft, bands, atoms, seats, self._has_noise, tuning)
-        channels = slice(1) if mono else slice(None)
+        reference = FrameEstimate.first_live if mono else None
         layout, dtype = self.layout(recording), recording.samples.dtype
-        return FrameDriver(stft, model, layout, recording.n_channels, dtype, channels)
+        return FrameDriver(stft, model, layout, recording.n_channels, dtype, reference)
 
     def run(
         self, recording: Recording, threads: Threads, *, mono: bool = False, quiet: bool = False

@@ -10,6 +10,7 @@ from .._basics.types import Array
 from .._engine.stft import Stft
 from .._models.bands import Bands
 from .._models.joint import BROAD_DICTIONARY
+from .._models.sketch import Sketch
 from .._values.dictionary import Dictionary
 from .._values.recording import Recording, check_references
 from .dictionary_learner import DictionaryLearner
@@ -53,19 +54,31 @@ def fit_dictionary(dictionary: Any, X: list[Recording], y: Any, n_jobs: Any) -> 
 
 
 def source_atoms(
-    dictionary: Dictionary, recording: Recording, n_sources: int, stft: Stft, *, widen: bool = False
-) -> tuple[Bands, list[Array]]:
-    """Give the bands of an STFT, and on them each source's own block or else all the atoms.
+    dictionary: Dictionary, recording: Recording, n_sources: int, stft: Stft
+) -> list[Array]:
+    """Give each source's own block, or else all the atoms, on the bands of an STFT."""
+    return [_on_bands(dictionary, name, stft) for name in _blocks(dictionary, recording, n_sources)]
 
-    With ``widen``, the atoms of speakers gain the bundled ones if they are few.
-    """
-    names = [
+
+def source_sketches(
+    dictionary: Dictionary, recording: Recording, n_sources: int, stft: Stft, n_groups: int
+) -> list[Sketch]:
+    """Do the same for the joint model, where a speaker's atoms gain the bundled ones if few."""
+    names = _blocks(dictionary, recording, n_sources)
+    return [_sketch(dictionary, name, stft, n_groups) for name in names]
+
+
+def _blocks(dictionary: Dictionary, recording: Recording, n_sources: int) -> list[str | None]:
+    return [
         name if name in dictionary else None for name in recording.speakers or [None] * n_sources
     ]
-    blocks = {name: _on_bands(dictionary, name, stft) for name in set(names)}
-    if widen and not dictionary.is_universal:
-        blocks = {name: _widened(block, stft) for name, block in blocks.items()}
-    return Bands.proportional(stft.n_bins), [blocks[name] for name in names]
+
+
+@lru_cache(maxsize=64)
+def _sketch(dictionary: Dictionary, speaker: str | None, stft: Stft, n_groups: int) -> Sketch:
+    block = _on_bands(dictionary, speaker, stft)
+    block = block if dictionary.is_universal else _widened(block, stft)
+    return Sketch.of(block, Bands.proportional(stft.n_bins).widths, n_groups)
 
 
 def _widened(block: Array, stft: Stft) -> Array:

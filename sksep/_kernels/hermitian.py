@@ -33,6 +33,16 @@ def packed_outer(vectors: Array) -> Array:
     return left @ np.stack([real, imaginary], axis=-2)
 
 
+def congruence(bases: Array, packed: Array) -> Array:
+    """Give ``W C Wᴴ`` for complex W, ``(n_bins, k, n)``, and packed ``(n_bins, count, n, n)``."""
+    (n_bins, count, n, _), k = packed.shape, bases.shape[1]
+    # With Z = W H Wᴴ, it is Re Z − Im Zᵀ. A real matrix times a complex one is a real product.
+    adjoint = np.ascontiguousarray(bases.conj().swapaxes(1, 2)).view(float)
+    halves = (packed.reshape(n_bins, -1, n) @ adjoint).view(complex).reshape(n_bins, count, n, k)
+    z = bases[:, None] @ halves
+    return np.subtract(z.real, z.imag.swapaxes(2, 3), order="C")
+
+
 def check_covariances(name: str, value: Any) -> Array:
     """Accept Hermitian matrices, ``(..., n, n)``, that have no negative eigenvalue."""
     matrices = np.asarray(value)
@@ -97,7 +107,7 @@ def apply(m: Any, x: Any, out: Any) -> None:
     """Set ``out = M x``."""
     n = size(x)
     for i in range(n):
-        a, b, c, d = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+        a = b = c = d = splat(0.0, x)
         for k in range(n):
             a += m[i, k] * x[k, 0]
             b += m[i, k] * x[k, 1]
@@ -113,7 +123,7 @@ def sandwich(bread: Any, filling: Any, work: Any, out: Any) -> None:
     n = size(out)
     for i in range(n):
         for k in range(n):
-            plus, minus = splat(0.0), splat(0.0)
+            plus = minus = splat(0.0, out)
             for j in range(n):
                 real, imaginary = bread[i, j] + bread[j, i], bread[i, j] - bread[j, i]
                 plus = plus + real * filling[j, k] + imaginary * filling[k, j]
@@ -121,7 +131,7 @@ def sandwich(bread: Any, filling: Any, work: Any, out: Any) -> None:
             work[k, 0] = 0.25 * (plus + minus)
             work[k, 1] = 0.25 * (plus - minus)
         for k in range(n):
-            first, second = splat(0.0), splat(0.0)
+            first = second = splat(0.0, out)
             for j in range(n):
                 first += work[j, 0] * bread[j, k]
                 second += work[j, 1] * bread[k, j]
@@ -132,7 +142,7 @@ def sandwich(bread: Any, filling: Any, work: Any, out: Any) -> None:
 def trace_of_product(first: Any, second: Any) -> Any:
     """Give ``tr(first @ second)``. ``first`` may be an array that all lanes share."""
     n = size(second)
-    result = splat(0.0)
+    result = splat(0.0, second)
     for i in range(n):
         row = first[i, 0] * second[i, 0]
         for k in range(1, n):

@@ -9,6 +9,7 @@ observed covariance::
 Frames are the SIMD axis, padded to whole lane vectors, and a call covers a range of bins.
 Matrices are packed (see ``hermitian``). ``channels`` is a tuple with an item for each
 channel: its length is part of its type, so numba compiles once for each channel count.
+If its items are float32, a pass runs in that precision, on twice as many frames at once.
 """
 
 import math
@@ -29,6 +30,7 @@ from .lanes import (
     store,
     total,
     vector,
+    width,
 )
 
 VARIANCE_FLOOR = 1e-10
@@ -38,17 +40,18 @@ _LOG_2 = math.log(2)
 
 
 @inline
-def _mix(variances: Array, band: int, frame: int, covariances: Array, out: Any) -> None:
-    """Set ``out = Σ_j v_j R_j``."""
+def _mix(variances: Array, band: int, frame: int, covariances: Array, work: Any, out: Any) -> None:
+    """Set ``out = Σ_j v_j R_j``, a row at a time, which stays in registers."""
     n = size(out)
     for i in range(n):
         for k in range(n):
-            out[i, k] = splat(0.0)
-    for j in range(len(covariances)):
-        v, r = load(variances, (j, band, frame)), covariances[j]
-        for i in range(n):
+            work[k, 0] = splat(0.0, out)
+        for j in range(len(covariances)):
+            v, row = load(variances, (j, band, frame), out), covariances[j, i]
             for k in range(n):
-                out[i, k] += v * r[i, k]
+                work[k, 0] += v * row[k]
+        for k in range(n):
+            out[i, k] = work[k, 0]
 
 
 @inline
@@ -56,93 +59,97 @@ def _add_weighted(sums: Array, j: int, weight: Any, g: Any, count: Any) -> None:
     n = size(g)
     for i in range(n):
         for k in range(n):
-            index = (j, (i * n + k) * WIDTH)
-            store(sums, index, load(sums, index) + weight * g[i, k])
-    index = (j, n * n * WIDTH)
-    store(sums, index, load(sums, index) + count)
+            index = (j, (i * n + k) * width(g))
+            store(sums, index, load(sums, index, g) + weight * g[i, k])
+    index = (j, n * n * width(g))
+    store(sums, index, load(sums, index, g) + count)
 
 
 @kernel
 def accumulate(
-    channels: tuple[int, ...],
+    channels: tuple[Any, ...],
     spectra: Array,
     smoothed: Array,
     counted: Array,
     edges: Array,
     first_band: int,
+    stands_for: Array,
     variances: Array,
     covariances: Array,
     weights: Array,
     statistics: Array,
     gradients: Array,
     counts: Array,
+    r: Array,
     sums: Array,
 ) -> float:
-    """Make one pass over some bands, and return their ``Σ log det Σ + tr(P Ŝ)``.
+    """Make one pass over some bands, and give ``Σ log det Σ + tr(P Ŝ)``.
 
-    The bins ``edges[b]:edges[b + 1]`` share the variances of band ``first_band + b``.
-    Ŝ is ``x xᴴ`` if ``smoothed`` is empty. ``smoothed``, ``gradients`` and ``counts`` start
-    at bin ``edges[0]``. ``counted`` is 1 on real frames and 0 on the padding, and ``sums``
-    is zeroed scratch space.
+    The bins ``edges[b]:edges[b + 1]`` share the variances of band ``first_band + b``, and each
+    ``stands_for[b]`` bins. ``smoothed``, ``gradients`` and ``counts`` start at the first of them.
+    Ŝ is ``x xᴴ`` if ``smoothed`` is empty. ``counted`` is 1 on real frames and 0 on the padding.
+    ``r`` and the zeroed ``sums`` are scratch space, in the precision of ``channels``.
 
-    With ``statistics``, ``(n_sources, n_bands, 2, n_frames)``, it receives A and B summed
-    over each band, ``gradients[f, w]`` receives ``Σ_n weights[w] G``, and ``counts[f, j]``
-    ``Σ_n min(1, v B)``, the frames in which source j is heard. If it is empty, the variances
-    are free: they take their EM step ``v' = v + v² (A − B) / I`` in place, ``gradients[f, j]``
-    receives ``Σ_n (v²/v') G``, and ``counts[f, j]`` ``Σ_n v/v'``.
+    With ``statistics``, ``(n_sources, n_bands, 2, n_frames)``, it receives A and B summed over
+    each band, ``gradients[f, w]`` receives ``Σ_n weights[w] G``, and ``counts[f, j]``
+    ``Σ_n min(1, v B)``, the frames in which source j is heard. Any later sources are held fixed.
+    If it is empty, the variances are free: they take their EM step ``v' = v + v² (A − B) / I`` in
+    place, ``gradients[f, j]`` receives ``Σ_n (v²/v') G``, and ``counts[f, j]`` ``Σ_n v/v'``.
     """
     n, n_weights = len(channels), gradients.shape[1]
+    n_fitted = len(statistics) if len(statistics) else len(variances)
     p, g, s = matrix(channels), matrix(channels), matrix(channels)
     x, y = vector(channels), vector(channels)
-    zero = splat(0.0)
-    loss, mantissa, exponent = zero, splat(1.0), zero
+    zero, all_loss = splat(0.0, p), 0.0
     for b in range(len(edges) - 1):
-        band = first_band + b
+        band, mantissa, exponent = first_band + b, splat(1.0, p), zero
         for f in range(edges[b], edges[b + 1]):
-            r, local = covariances[f], f - edges[0]
-            for frame in range(0, len(counted), WIDTH):
-                real = load(counted, (frame,))
-                _mix(variances, band, frame, r, p)
+            local, loss = f - edges[0], zero
+            for j in range(len(r)):
+                for i in range(n):
+                    for k in range(n):
+                        r[j, i, k] = covariances[f, j, i, k]
+            for frame in range(0, len(counted), width(p)):
+                real = load(counted, (frame,), p)
+                _mix(variances, band, frame, r, y, p)
                 mantissa, exponent = invert(p, y, real, mantissa, exponent)
 
                 if len(smoothed):
                     for i in range(n):
                         for k in range(n):
-                            s[i, k] = load(smoothed, (local, i, k, frame))
+                            s[i, k] = load(smoothed, (local, i, k, frame), p)
                     sandwich(p, s, y, g)
                     loss += trace_of_product(s, p)
+                    for i in range(n):
+                        for k in range(n):
+                            g[i, k] -= p[i, k]
                 else:
                     for i in range(n):
-                        x[i, 0], x[i, 1] = load(spectra, (f, i, frame))
+                        x[i, 0], x[i, 1] = load(spectra, (f, i, frame), p)
                     apply(p, x, y)
                     for i in range(n):
                         loss += x[i, 0] * y[i, 0] + x[i, 1] * y[i, 1]
                         plus, minus = y[i, 0] + y[i, 1], y[i, 0] - y[i, 1]
                         for k in range(n):
-                            g[i, k] = plus * y[k, 0] - minus * y[k, 1]
+                            g[i, k] = plus * y[k, 0] - minus * y[k, 1] - p[i, k]
 
-                for i in range(n):
-                    for k in range(n):
-                        g[i, k] -= p[i, k]
-
-                for j in range(max(len(variances), n_weights)):
-                    weight, count = load(weights, (j, band, frame)), zero
-                    if j < len(variances):
-                        v, slope = load(variances, (j, band, frame)), trace_of_product(r[j], g)
+                for j in range(max(n_fitted, n_weights)):
+                    weight, count = load(weights, (j, band, frame), p), zero
+                    if j < n_fitted:
+                        v, slope = load(variances, (j, band, frame), p), trace_of_product(r[j], g)
                         if len(statistics):
                             b_j = trace_of_product(r[j], p)
                             count = 1.0 - maximum(1.0 - v * b_j, 0.0)
-                            a_j = maximum(slope + b_j, 0.0)
+                            a_j = stands_for[b] * maximum(slope + b_j, 0.0)
+                            b_j *= stands_for[b]
                             at_a, at_b = (j, band, 0, frame), (j, band, 1, frame)
                             if f > edges[b]:
-                                a_j, b_j = (
-                                    a_j + load(statistics, at_a),
-                                    b_j + load(statistics, at_b),
-                                )
+                                a_j += load(statistics, at_a, p)
+                                b_j += load(statistics, at_b, p)
                             store(statistics, at_a, a_j)
                             store(statistics, at_b, b_j)
                         else:
-                            updated = maximum(v + v * v * slope * (1 / n), VARIANCE_FLOOR)
+                            updated = maximum(v + v * (v * slope) * (1 / n), VARIANCE_FLOOR)
                             store(variances, (j, band, frame), updated)
                             count = v / updated
                             weight = v * count
@@ -151,23 +158,24 @@ def accumulate(
 
             for j in range(n_weights):
                 for entry in range(n * n + 1):
-                    value = total(load(sums, (j, entry * WIDTH)))
-                    store(sums, (j, entry * WIDTH), zero)
+                    value = total(load(sums, (j, entry * width(p)), p))
+                    store(sums, (j, entry * width(p)), zero)
                     if entry < n * n:
                         gradients[local, j, entry] = value
                     else:
                         counts[local, j] = value
-    return total(loss + log(mantissa) + exponent * _LOG_2)
+            all_loss += stands_for[b] * total(loss)
+        all_loss += stands_for[b] * total(log(mantissa) + exponent * _LOG_2)
+    return all_loss
 
 
 @inline
-def _gather(matrices: Array, start: int, work: Array, out: Any) -> None:
-    """Put ``WIDTH`` consecutive matrices in the lanes, repeating the last if they run out."""
+def _gather(matrices: Array, rows: Array, work: Array, out: Any) -> None:
+    """Put ``WIDTH`` matrices in the lanes."""
     n = size(out)
     for lane in range(WIDTH):
-        row = min(start + lane, len(matrices) - 1)
         for entry in range(matrices.shape[1]):
-            work[entry, lane] = matrices[row, entry]
+            work[entry, lane] = matrices[rows[lane], entry]
     for i in range(n):
         for k in range(n):
             out[i, k] = load(work, (i * n + k, 0))
@@ -181,51 +189,67 @@ def update_covariances(
     gradients: Array,
     counts: Array,
     totals: Array,
-    counted: Array,
     kappa: float,
+    damping: float,
+    floor: float,
+    rows: Array,
     work: Array,
 ) -> float:
     """Set ``R' = (κ M + count R + R Γ R) / (κ + total)`` in place, Γ being a sum of G.
 
-    Matrices come as rows, ``(n_matrices, n_channels²)``, and the lanes run over them.
-    ``counts``, ``totals`` and ``counted`` are padded to whole lane vectors. Returns the prior's
-    part of the loss before the step, ``κ Σ [log det R + tr(M R⁻¹)]``.
+    A share ``damping`` of the step's change in scale is taken back, and the diagonal gains
+    ``floor`` times twice the trace. Gives the prior's part of the loss before the step,
+    ``κ Σ [log det R + tr(M R⁻¹)]``.
+
+    ``gradients`` is ``(n_bins, n_fitted, n_channels²)``, for the first sources. The lanes run over
+    those matrices, so ``counts`` and ``totals`` are flat, and padded. ``rows``, ``(2, WIDTH)``,
+    and ``work`` are scratch space.
 
     With few frames for its channels, R grows so ill-conditioned that rounding can cost the
     step its positive definiteness. Such a step is not taken.
     """
-    n = len(channels)
+    n, n_sources, n_fitted = len(channels), covariances.shape[1], gradients.shape[1]
+    n_matrices, all_loss = len(gradients) * n_fitted, 0.0
+    covariances, prior = covariances.reshape(-1, n * n), prior.reshape(-1, n * n)
+    gradients = gradients.reshape(-1, n * n)
     r, m, g, new = matrix(channels), matrix(channels), matrix(channels), matrix(channels)
     y = vector(channels)
     one = splat(1.0)
-    loss, mantissa, exponent = splat(0.0), one, splat(0.0)
-    for start in range(0, len(covariances), WIDTH):
-        _gather(covariances, start, work, r)
-        _gather(prior, start, work, m)
-        _gather(gradients, start, work, g)
+    for start in range(0, n_matrices, WIDTH):
+        for lane in range(WIDTH):
+            rows[0, lane] = number = min(start + lane, n_matrices - 1)
+            rows[1, lane] = number // n_fitted * n_sources + number % n_fitted
+        _gather(gradients, rows[0], work, g)
+        _gather(covariances, rows[1], work, r)
+        _gather(prior, rows[1], work, m)
         sandwich(r, g, y, new)
-        count, trace = load(counts, (start,)), splat(0.0)
+        count, trace, before = load(counts, (start,)), splat(0.0), splat(0.0)
         scale = 1.0 / (kappa + load(totals, (start,)))
         for i in range(n):
             for k in range(n):
                 new[i, k] = (kappa * m[i, k] + count * r[i, k] + new[i, k]) * scale
-            trace += new[i, i]
+            trace, before = trace + new[i, i], before + r[i, i]
+        scale = before / (before + damping * (trace - before))
+        trace *= scale
         for i in range(n):
-            new[i, i] += COVARIANCE_FLOOR * maximum(2.0 * trace, 1.0)
+            for k in range(n):
+                new[i, k] *= scale
+        for i in range(n):
+            new[i, i] += floor * maximum(2.0 * trace, 1.0)
             for k in range(n):
                 store(work, (i * n + k, 0), new[i, k])
         invert(new, y, one, one, one)
-        size_of_inverse = trace_of_product(new, new)
-        store(work, (n * n, 0), size_of_inverse * trace * trace)
-        for lane in range(min(WIDTH, len(covariances) - start)):
-            if work[n * n, lane] < _WORST_CONDITION**2:
-                for entry in range(covariances.shape[1]):
-                    covariances[start + lane, entry] = work[entry, lane]
+        store(work, (n * n, 0), trace_of_product(new, new) * trace * trace)
+        mantissa, exponent = invert(r, y, one, one, splat(0.0))
+        loss = trace_of_product(m, r) + log(mantissa) + exponent * _LOG_2
+        store(work, (n * n + 1, 0), kappa * loss)
 
-        real = load(counted, (start,))
-        mantissa, exponent = invert(r, y, real, mantissa, exponent)
-        loss += real * trace_of_product(m, r)
-    return kappa * total(loss + log(mantissa) + exponent * _LOG_2)
+        for lane in range(min(WIDTH, n_matrices - start)):
+            all_loss += work[n * n + 1, lane]
+            if work[n * n, lane] < _WORST_CONDITION**2:
+                for entry in range(n * n):
+                    covariances[rows[1, lane], entry] = work[entry, lane]
+    return all_loss
 
 
 @kernel
@@ -245,7 +269,7 @@ def wiener(
     for f in range(first_bin, last_bin):
         r = covariances[f]
         for frame in range(0, spectra.shape[2], WIDTH):
-            _mix(variances, f, frame, r, p)
+            _mix(variances, f, frame, r, y, p)
             invert(p, y, one, one, one)
             for i in range(n):
                 x[i, 0], x[i, 1] = load(spectra, (f, i, frame))

@@ -29,16 +29,25 @@ class Rule(NamedTuple):
     """λ. The EM step is the exact M-step under it."""
     beside: float = 0.0
     """The weight of each neighbouring frame in the multiplicative ratio."""
+    haste: float = 0.0
+    """The share by which the multiplicative step is lengthened."""
 
 
 @inline
 def _step(
-    z: Array, sums: Array, span: float, is_em: bool, l1: float, beside: float, work: Array
+    z: Array,
+    sums: Array,
+    span: float,
+    is_em: bool,
+    l1: float,
+    beside: float,
+    haste: float,
+    work: Array,
 ) -> None:
     """Update one atom's row of Z from its ``(2, n_frames)`` sums. ``work`` ends in zeros."""
     a, b, gains, costs = sums[0], sums[1], work[0], work[1]
     floor, tiny, two = np.float32(ACTIVATION_FLOOR), np.float32(1e-30), np.float32(2)
-    n_frames = len(gains) - 2
+    one, n_frames = np.float32(1), len(gains) - 2
     if is_em:
         for n in range(n_frames):
             u = max(z[n] * (span + z[n] * (a[n] - b[n])), floor)
@@ -49,7 +58,8 @@ def _step(
     for n in range(n_frames):
         gain = gains[n + 1] + beside * (gains[n] + gains[n + 2])
         cost = costs[n + 1] + beside * (costs[n] + costs[n + 2])
-        z[n] = max(z[n] * (gain / max(cost, tiny)), floor)
+        ratio = gain / max(cost, tiny)
+        z[n] = max(z[n] * ratio * (one - haste + haste * min(ratio, two)), floor)
 
 
 @kernel
@@ -64,6 +74,7 @@ def update_source(
     is_em: bool,
     l1: float,
     beside: float,
+    haste: float,
     sums: Array,
     work: Array,
 ) -> None:
@@ -93,6 +104,7 @@ def update_source(
             is_em,
             np.float32(l1),
             weight,
+            np.float32(haste),
             work,
         )
     np.dot(atoms, activations, variances[:n_covered])
@@ -103,6 +115,36 @@ def update_source(
                 v[n] += floor
         else:
             span = np.float32(edges[band + 1] - edges[band])
-            _step(v, statistics[band], span, is_em, np.float32(0), weight, work)
+            _step(v, statistics[band], span, is_em, np.float32(0), weight, np.float32(haste), work)
             for n in range(n_padded):
                 v[n] = max(v[n], floor)
+
+
+@kernel
+def add_tails(variances: Array, levels: Array, lasting: float, echoed: float) -> None:
+    """Let each source ring on into the next frame, in place, and keep their total power.
+
+    ::
+
+        v'[n] ∝ v[n] + lasting √(v[n] v[n − 1]) + echoed v[n − 1]
+
+    ``levels``, ``(n_bins, n_sources)``, turns the variances into powers.
+    """
+    n_sources, n_bins, n_frames = variances.shape
+    rung, (before, after) = np.empty((n_sources, n_frames), np.float32), np.empty((2, n_frames))
+    a, b = np.float32(lasting), np.float32(echoed)
+    for f in range(n_bins):
+        before[:], after[:] = 0, 1e-30
+        for j in range(n_sources):
+            v, new, level = variances[j, f], rung[j], levels[f, j]
+            new[0] = v[0] * (1 + a + b)
+            for n in range(n_frames - 1):
+                new[n + 1] = v[n + 1] + a * np.sqrt(v[n + 1] * v[n]) + b * v[n]
+            for n in range(n_frames):
+                before[n] += level * v[n]
+                after[n] += level * new[n]
+        before /= after
+        for j in range(n_sources):
+            v, new = variances[j, f], rung[j]
+            for n in range(n_frames):
+                v[n] = new[n] * before[n]

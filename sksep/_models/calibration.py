@@ -4,10 +4,8 @@ import numpy as np
 
 from .._basics.types import Array
 from .._engine.spectra import Spectra
-from .._engine.threads import Threads, even_slices
 from .._kernels import hermitian
 from . import acoustics
-from .places import direction_covariance
 from .tuning import Tuning
 
 _GAIN_BAND_HZ = 1000
@@ -53,7 +51,7 @@ def _channel_gains(prior: Array, observed: Array, bin_width: float) -> Array:
 
 
 def calibrate(
-    prior: Array, spectra: Spectra, kappa: float, bin_width: float, tuning: Tuning, threads: Threads
+    prior: Array, spectra: Spectra, kappa: float, bin_width: float, tuning: Tuning
 ) -> Array:
     """Allow a prior from geometry for what geometry cannot know of real microphones.
 
@@ -62,13 +60,9 @@ def calibrate(
     So M takes on the channels' measured gains, and a share of the mixture's own covariance
     stands in for its fixed diagonal loading. The recording is trusted ``N / (N + κ)``.
     """
-    n_bins, _, n_channels, _ = prior.shape
+    n_channels = prior.shape[2]
     trust = spectra.n_frames / (spectra.n_frames + kappa)
-    runs = [spectra.values[bins] for bins in even_slices(n_bins, 2 + spectra.values.size // 10**5)]
-    observed = acoustics.normalize(
-        hermitian.pack(np.concatenate(threads.map(direction_covariance, runs))), 1e-12
-    )
-
+    observed = acoustics.normalize(hermitian.pack(spectra.directions), 1e-12)
     gains = _channel_gains(prior, observed, bin_width) ** (trust * tuning.fits_gains)
 
     calibrated = prior - trust * acoustics.DIAGONAL_LOADING * np.eye(n_channels)

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._basics.types import Array
 from .._engine.model import Estimate, Model, Part
-from .._engine.spectra import Spectra
+from .._engine.spectra import Spectra, direction_covariance
 from .._engine.stft import Stft, consecutive
 from .._engine.threads import Threads
 from .._kernels.hermitian import pack
@@ -23,7 +23,6 @@ from . import acoustics
 from .background import Background
 from .full_rank import Fit, Refiner
 from .gaussian import fit_free_variances
-from .places import direction_covariance
 from .tuning import Tuning
 
 _LOADING = 1e-6
@@ -87,7 +86,7 @@ class ConversationModel(Model):
     audible: Array
     """``(n_sources, n_frames)``: the turns, with the reverberation after each."""
     seating: Seating
-    prior: Callable[[Spectra, Threads], Array] | None
+    prior: Callable[[Spectra], Array] | None
     """Gives a block's M from a scene or a measurement, for those who are seldom alone."""
     kappa: float
     """The weight of what is known of a person's place against one turn or overlap."""
@@ -100,7 +99,7 @@ class ConversationModel(Model):
     ) -> tuple[Array, Estimate]:
         audible = self.audible[:, frames.index]
         background = Background.of(frames, None, self.stft.bin_width, self.tuning)
-        usual = self._usual_places(frames, threads)
+        usual = self._usual_places(frames)
         latest = (usual if state is None else state).copy()
         expected = usual + self.tuning.latest_share * (latest - usual)
 
@@ -126,11 +125,11 @@ class ConversationModel(Model):
         summary = np.concatenate([latest, background.covariance[:, None]], axis=1)
         return latest, _assemble(frames, solos, overlaps, summary)
 
-    def _usual_places(self, frames: Spectra, threads: Threads) -> Array:
+    def _usual_places(self, frames: Spectra) -> Array:
         seating = self.seating
         if self.prior is None or (seating.sureness == 1).all():
             return seating.covariances
-        prior = self.prior(frames, threads)
+        prior = self.prior(frames)
         return prior + seating.sureness[:, None, None] * (seating.covariances - prior)
 
     def _fit_solo(
@@ -144,7 +143,7 @@ class ConversationModel(Model):
         variances[0] = np.maximum(own.power - variances[1], self.tuning.least_solo * variances[1])
         variances[0] += VARIANCE_FLOOR
         if len(alone):
-            n_iter = self.tuning.n_free
+            n_iter = self.tuning.solo_iterations
             fit_free_variances(
                 own, variances, covariances, prior, self.kappa, n_iter, Threads(), smooth=False
             )

@@ -69,7 +69,7 @@ class FullRankModel(Model):
     stft: Stft
     n_sources: int
     kappa: float
-    prior: Callable[[Spectra, Threads], Array] | None
+    prior: Callable[[Spectra], Array] | None
     """Gives a block's M. Without it the start is blind."""
     has_background: bool
     places: Places | None
@@ -98,4 +98,4 @@ class FullRankModel(Model):
             if state is None:
                 return blind.initial_covariances(frames, self.n_sources, self.stft, threads)
             return acoustics.normalize(state.latest[:, : self.n_sources].copy())
-        return self.prior(frames, threads)
+        return self.prior(frames)

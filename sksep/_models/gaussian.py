@@ -14,29 +14,38 @@ from .._engine.model import Estimate, n_tasks
 from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._kernels import passes
-from .._kernels.lanes import WIDTH, padded
+from .._kernels.lanes import WIDTH, aligned_zeros, padded
 
 _NOT_SMOOTHED = np.empty((0, 0, 0, 0))
 _NO_STATISTICS = np.empty((0, 0, 0, 0), np.float32)
 
 
-class BinRange:
-    """One thread's share of a pass: some consecutive bands, and the sums over their frames."""
+# float32 inverts Σ only if R's smallest eigenvalue is at least about this share of its trace.
+SINGLE_FLOOR = 1e-6
 
-    def __init__(self, spectra: Spectra, edges: Array, bands: slice, n_weights: int) -> None:
-        self.spectra, self.bands = spectra, bands
+
+class BinRange:
+    """One thread's share of a pass: some consecutive bands, and the sums over their frames.
+
+    Each bin of a band ``stands_for`` so many. White spectra are passed over in float32.
+    """
+
+    def __init__(
+        self, spectra: Spectra, edges: Array, bands: slice, n_weights: int, stands_for: Array
+    ) -> None:
+        self.spectra, self.bands, self.stands_for = spectra, bands, stands_for[bands]
         self.edges = edges[bands.start : bands.stop + 1]
         self.bins = slice(int(self.edges[0]), int(self.edges[-1]))
         n_bins, n_channels = self.bins.stop - self.bins.start, spectra.values.shape[1]
-        n_matrices = n_bins * n_weights
-        self.channels = (0,) * n_channels
         self.gradients = np.empty((n_bins, n_weights, n_channels**2))
-        self._n_frames = np.full(padded(n_matrices), float(spectra.n_frames))
+        self._n_frames = np.full(padded(n_bins * n_weights), float(spectra.n_frames))
         self._counts = self._n_frames.copy()
-        self._counts_by_bin = self._counts[:n_matrices].reshape(n_bins, n_weights)
-        self._counted = (np.arange(padded(n_matrices)) < n_matrices).astype(np.float32)
-        self._sums = np.zeros((n_weights, (n_channels**2 + 1) * WIDTH))
-        self._work = np.empty((n_channels**2 + 1, WIDTH))
+        self._counts_by_bin = self._counts[: n_bins * n_weights].reshape(n_bins, n_weights)
+        dtype = np.float32 if spectra.is_white else np.float64
+        self._channels = (dtype(0),) * n_channels
+        self._floor = SINGLE_FLOOR if spectra.is_white else passes.COVARIANCE_FLOOR
+        self._sums = aligned_zeros((n_weights, (n_channels**2 + 1) * 2 * WIDTH), dtype)
+        self._rows, self._work = np.empty((2, WIDTH), np.intp), np.empty((n_channels**2 + 2, WIDTH))
 
     def smoothed(self) -> Array:
         """Give Ŝ as ``x xᴴ`` averaged over neighbouring bins and frames."""
@@ -57,56 +66,72 @@ class BinRange:
     ) -> float:
         """Run :func:`passes.accumulate`. The weights are the variances unless given."""
         return passes.accumulate(
-            self.channels,
+            self._channels,
             self.spectra.values,
             smoothed,
             self.spectra.counted,
             self.edges,
             self.bands.start,
+            self.stands_for,
             variances,
             covariances,
             variances if weights is None else weights,
             statistics,
             self.gradients,
             self._counts_by_bin,
+            np.empty(covariances.shape[1:], self._sums.dtype),
             self._sums,
         )
 
     def update_covariances(
-        self, covariances: Array, prior: Array, kappa: float, *, free: bool
+        self,
+        covariances: Array,
+        prior: Array,
+        kappa: float,
+        inertia: tuple[float, float] | None = None,
+        damping: float = 0.0,
     ) -> float:
-        """Take the MAP step from the last pass, in place, and give the prior's loss.
+        """Take the MAP step from the last pass, in place, and give the prior's loss before it.
 
-        After a pass with ``free`` variances, this is Duong's eq. 16. Otherwise it is::
+        After a pass with free variances, this is Duong's eq. 16. With ``inertia``, (a, b), it is::
 
-            R' = (κ M + c R + R [Σ_n v G] R) / (κ + c)        c = 1 + Σ_n min(1, v B)
+            R' = (κ M + c R + R [Σ_n v G] R) / (κ + c)        c = a + b Σ_n min(1, v B)
 
-        EM has N for c. The fixed points are the same and R stays positive definite, but
-        frames in which a source is not heard no longer hold its covariance back.
+        EM has N for c. The fixed points are the same, but frames in which a source is not heard
+        no longer hold its covariance back.
         """
-        if not free:
-            self._counts_by_bin += 1
-        rows = (-1, len(self.channels) ** 2)
+        if inertia is not None:
+            self._counts_by_bin *= inertia[1]
+            self._counts_by_bin += inertia[0]
         return passes.update_covariances(
-            self.channels,
-            covariances[self.bins].reshape(rows),
-            prior[self.bins].reshape(rows),
-            self.gradients.reshape(rows),
+            (0,) * len(self._channels),
+            covariances[self.bins],
+            prior[self.bins],
+            self.gradients,
             self._counts,
-            self._n_frames if free else self._counts,
-            self._counted,
+            self._n_frames if inertia is None else self._counts,
             float(kappa),
+            float(damping),
+            self._floor,
+            self._rows,
             self._work,
         )
 
 
-def bin_ranges(spectra: Spectra, n_weights: int, edges: Array | None = None) -> list[BinRange]:
-    """Cut the bands into tasks of about equal work. Without ``edges``, a band is a bin."""
-    if edges is None:
-        edges = np.arange(len(spectra.values) + 1)
-    work = edges + np.arange(len(edges))
-    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_tasks(spectra) + 1)))
-    return [BinRange(spectra, edges, slice(*pair), n_weights) for pair in pairwise(cuts.tolist())]
+def bin_ranges(
+    spectra: Spectra, n_weights: int, edges: Array | None = None, widths: Array | None = None
+) -> list[BinRange]:
+    """Cut the bands into tasks of about equal work. Without ``edges``, a band is a bin.
+
+    If the spectra hold only a sample of each band's bins, ``widths`` are the bands' true ones.
+    """
+    edges = np.arange(len(spectra.values) + 1) if edges is None else edges
+    stands_for = np.ones(len(edges) - 1) if widths is None else widths / np.diff(edges)
+    work = edges + 0.2 * np.arange(len(edges))
+    cuts = np.unique(np.searchsorted(work, np.linspace(0, work[-1], n_tasks(spectra) + 1))).tolist()
+    return [
+        BinRange(spectra, edges, slice(*pair), n_weights, stands_for) for pair in pairwise(cuts)
+    ]
 
 
 def fit_free_variances(
@@ -144,7 +169,7 @@ def fit_free_variances(
             variances[:, part.bins] += passes.VARIANCE_FLOOR
         return [
             part.accumulate(variances, covariances, smoothed=smoothed)
-            + part.update_covariances(covariances, prior, kappa, free=True)
+            + part.update_covariances(covariances, prior, kappa)
             for _ in range(n_iter)
         ]
 

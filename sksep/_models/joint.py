@@ -8,12 +8,16 @@ from .._basics.types import Array
 from .._engine.model import Estimate
 from .._engine.spectra import Spectra
 from .._engine.threads import Threads
-from .._kernels.updates import Rule
+from .._kernels.updates import Rule, add_tails
 from .background import Background
 from .bands import Bands
-from .gaussian import BinRange, bin_ranges, fit_duong, fit_free_variances
+from .excerpt import Excerpt
+from .gaussian import BinRange, fit_duong, fit_free_variances
+from .sketch import Sketch
 from .sources import SourceModel
+from .stages import Stage, stages
 from .tuning import Tuning
+from .whitening import Whitening
 
 # Hum and offsets do not count as sound that the dictionary lacks.
 _HUM_HZ = 80
@@ -26,7 +30,8 @@ class JointModel:
     """Each source's atoms, on some bands, and how long to fit them."""
 
     bands: Bands
-    atoms: list[Array]
+    sketches: list[Sketch]
+    """Each source's dictionary."""
     bin_width: float
     n_iter: int
     seed: int
@@ -43,8 +48,8 @@ class JointModel:
     ) -> Estimate:
         """Fit from ``R = M``, beside a background that is held as it was measured.
 
-        Were the background fitted too, the sources would take it over. The last few iterations
-        have free variances, and fit what atoms cannot.
+        Were the background fitted too, the sources would take it over. The last iteration
+        has free variances, and fits what atoms cannot.
         """
         assert background is not None
         tuning, bands = self.tuning, self.bands
@@ -53,70 +58,88 @@ class JointModel:
         sources = SourceModel(
             spectra,
             bands,
-            self.atoms,
+            [sketch.atoms for sketch in self.sketches],
             adaptive if adaptive.size else None,
             adaptive_start=tuning.adaptive_start,
             n_spare=1,
             gates=gates,
+            sizes=[sketch.sizes for sketch in self.sketches],
         )
         # A band has one variance, so the lines of a hum within it go into the covariances.
         sources.variances[-1] = (level := bands.mean(background.power))[:, None]
         lines = (background.power / np.repeat(level, bands.widths))[:, None, None]
         prior = np.concatenate([prior, (lines * background.covariance)[:, None]], axis=1)
-        covariances, n_free = prior.copy(), min(self.n_iter // 6, tuning.n_free)
-        loss = _iterate(
-            spectra, sources, covariances, prior, kappa, self.n_iter - n_free, tuning, threads
-        )
-        variances = bands.spread(sources.variances)
-        last = fit_free_variances(
-            spectra, variances, covariances, prior, kappa, n_free, threads, smooth=False
-        )
+        whitening = Whitening.of(spectra, threads)
+        white, mode = whitening.frames(spectra, threads), whitening.covariances(prior, threads)
+        course = stages(self.n_iter, spectra, bands, len(self.sketches), tuning)
+        variances, covariances, loss = self._fit_white(course, white, sources, mode, kappa, threads)
         prior[:, -1] = background.covariance
-        estimate = Estimate(
-            variances, covariances, np.append(loss, last), prior, has_background=True
-        )
+        covariances = whitening.restore(covariances, threads)
+        add_tails(variances[:-1], np.einsum("fjii->fj", covariances), *tuning.tails)
+        estimate = Estimate(variances, covariances, loss, prior, has_background=True)
 
         above_hum = int(self.bands.edges.searchsorted(_HUM_HZ / self.bin_width))
         foreign = sources.adaptive_share(above_hum)
         weight = float(np.interp(foreign, tuning.foreign_shares, (0, tuning.hedge)))
-        is_broad = min(block.shape[1] for block in self.atoms) >= BROAD_DICTIONARY
-        if weight and gates is None and is_broad and len(self.atoms) > spectra.values.shape[1]:
+        is_broad = min(len(sketch.groups) for sketch in self.sketches) >= BROAD_DICTIONARY
+        if weight and gates is None and is_broad and len(self.sketches) > spectra.values.shape[1]:
             return _hedge(spectra, estimate, kappa, weight, tuning, threads)
         return estimate
 
+    def _fit_white(
+        self,
+        course: list[Stage],
+        spectra: Spectra,
+        sources: SourceModel,
+        prior: Array,
+        kappa: float,
+        threads: Threads,
+    ) -> tuple[Array, Array, Array]:
+        """Give the variances, the covariances and the loss."""
+        covariances, losses = prior.copy(), []
+        for stage in course:
+            if stage.is_fine:
+                sources.spread(self.sketches)
+            excerpt = Excerpt.of(spectra, self.bands, *stage.extent, covariances, prior)
+            # κ grows with the channels, and an excerpt has fewer.
+            weight = kappa * excerpt.prior.shape[2] / prior.shape[2]
+            losses.append(self._iterate(stage, excerpt, sources, weight, threads))
+            excerpt.put_back(covariances, stage.n_moving)
+        variances = self.bands.spread(sources.variances)
+        if n_free := self.n_iter - sum(stage.n_iter for stage in course):
+            own = excerpt.spectra, variances, excerpt.covariances, excerpt.prior
+            losses.append(fit_free_variances(*own, weight, n_free, threads, smooth=False))
+            excerpt.put_back(covariances, len(variances))
+        return variances, covariances, _joined(losses)
 
-def _iterate(
-    spectra: Spectra,
-    sources: SourceModel,
-    covariances: Array,
-    prior: Array,
-    kappa: float,
-    n_iter: int,
-    tuning: Tuning,
-    threads: Threads,
-) -> Array:
-    """Update the activations and the covariances from the same pass, and give the loss.
+    def _iterate(
+        self, stage: Stage, excerpt: Excerpt, sources: SourceModel, kappa: float, threads: Threads
+    ) -> Array:
+        """Update the activations and the covariances from the same passes, and give the loss."""
+        tuning, covariances, parts = self.tuning, excerpt.covariances, excerpt.parts(stage.n_moving)
 
-    The covariances wait for a few iterations, until the variances have left their even start.
+        def step(part: BinRange) -> float:
+            loss = part.accumulate(sources.variances, covariances, statistics=sources.statistics)
+            if stage.n_moving:
+                fixed = excerpt.prior, kappa, tuning.inertia, stage.damping
+                loss += part.update_covariances(covariances, *fixed)
+            return loss
+
+        losses = np.empty(stage.n_iter)
+        for iteration in range(stage.n_iter):
+            losses[iteration] = sum(threads.map(step, parts))
+            if iteration >= stage.n_catching_up:
+                sources.update(Rule(beside=tuning.beside, haste=tuning.haste), threads)
+        return losses
+
+
+def _joined(losses: list[Array]) -> Array:
+    """Join the losses of stages, which differ by constants, as each has its own excerpt.
+
+    The step between two stages is not measured, and is taken to be like the one before it.
     """
-
-    def step(part: BinRange) -> tuple[float, float]:
-        fit = part.accumulate(sources.variances, covariances, statistics=sources.statistics)
-        if not part.gradients.size:
-            return fit, 0.0
-        loss = part.update_covariances(covariances, prior, kappa, free=False)
-        covariances[part.bins, -1] = prior[part.bins, -1]
-        return fit, loss
-
-    n_waiting = min(n_iter // 6, tuning.n_waiting)
-    waiting, moving = (bin_ranges(spectra, n, sources.bands.edges) for n in (0, prior.shape[1]))
-    terms = np.empty((n_iter, 2))
-    for iteration in range(n_iter):
-        parts = waiting if iteration < n_waiting else moving
-        terms[iteration] = np.sum(threads.map(step, parts), axis=0)
-        sources.update(Rule(beside=tuning.beside), threads)
-    terms[:n_waiting, 1] = terms[n_waiting, 1]
-    return terms.sum(axis=1)
+    steps = np.concatenate([np.append(np.diff(loss), np.diff(loss[-2:]).sum()) for loss in losses])
+    return losses[-1][-1] - np.append(np.cumsum(steps[-2::-1])[::-1], 0)
 
 
 def _hedge(

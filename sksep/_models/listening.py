@@ -89,7 +89,7 @@ class Gains:
             return None
         sample = Spectra(self._frames[:, alive, :n_frames], n_frames, 1.0)
         expected = self._expected[..., alive[:, None], alive]
-        found = calibrate(expected, sample, 1.0, self._bin_width, Tuning(mixture_share=0), threads)
+        found = calibrate(expected, sample, 1.0, self._bin_width, Tuning(mixture_share=0))
         gains = np.ones(self._frames.shape[:2])
         gains[:, alive] = np.sqrt(np.einsum("fjii->fi", found) / np.einsum("fjii->fi", expected))
         return gains[self._nearest]

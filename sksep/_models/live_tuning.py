@@ -12,7 +12,7 @@ class LiveTuning:
 
     n_iter: int = 5
     """The updates of a frame's activations. Twice as many gain a few tenths of a dB."""
-    carried: float = 0.6
+    carried: float = 0.4
     """The share of the activations that starts from the last frame. More holds on to mistakes."""
 
     floor: float = 1.5
@@ -33,7 +33,7 @@ class LiveTuning:
     least_gate: float = 0.1
     """A source that is shut further than this learns nothing."""
 
-    kappa: float = 0.2
+    kappa: float = 0.13
     """The prior's weight. Less lets the first talker's place swallow the others."""
     measured_kappa: float = 1.0
     """That of a measured prior."""
@@ -43,7 +43,7 @@ class LiveTuning:
     """How much of its own speech a place remembers. Less follows a head, but is noisier."""
     direction_error: float = 3.0
     """The blur of a prior from geometry, in degrees."""
-    loading: float = 0.002
+    loading: float = 0.0015
     """Allows for errors of gain and phase in M. More blinds a compact array at low frequencies."""
 
     trend_hz: float = 130.0
@@ -66,6 +66,8 @@ class LiveTuning:
 
     track_seconds: float = 0.4
     """How long a direction is heard. More lags behind a walker, and less jitters."""
+    reach: float = 8.0
+    """How far a talker is looked for, in degrees. More may jump to an echo, and less lags."""
     first_step: float = 10.0
     """A talker has left their seat after so many degrees. Less forgets seats for nothing."""
     next_step: float = 3.0
@@ -76,6 +78,6 @@ class LiveTuning:
     """What was learned of a place fades by 1/e with a move of this size."""
     support_seconds: float = 0.1
     """How long onsets vouch for a seat. More holds back the start of a turn."""
-    settling: float = 0.2
+    settling: float = 0.1
     """Until a seat has had this much of onsets, the others may not learn what comes from it.
     Less lets the first talker's place swallow the rest, and more slows learning in overlaps."""

@@ -83,6 +83,10 @@ class FrameEstimate(Estimate):
     dead: Array = field(default_factory=lambda: np.empty(0, bool))
     azimuth: Array = field(default_factory=lambda: np.empty(0))
 
+    def first_live(self) -> int:
+        """Give the first channel that is not dead."""
+        return int(self.dead.argmin())
+
 
 @dataclass(frozen=True, eq=False)
 class OnlineModel(Model):
@@ -100,10 +104,16 @@ class OnlineModel(Model):
 
     @cached_property
     def _dictionary(self) -> tuple[Array, Array]:
-        """D and Dᵀ, with an atom of its own for each band that the others do not cover."""
-        own = np.diag(1 / self.bands.widths)[:, len(self.atoms) :]
-        atoms = np.hstack([np.pad(self.atoms, ((0, own.shape[1]), (0, 0))), own]).astype(np.float32)
-        return atoms, np.ascontiguousarray(atoms.T)
+        """D with its bands weighted, and Dᵀ. A band that the atoms miss has an atom of its own.
+
+        The bins of a wide band tell much the same, so it counts by the root of its width.
+        """
+        widths = self.bands.widths
+        own = np.diag(1 / widths)[:, len(self.atoms) :]
+        atoms = np.hstack([np.pad(self.atoms, ((0, own.shape[1]), (0, 0))), own])
+        return (atoms / np.sqrt(widths)[:, None]).astype(np.float32), atoms.T.astype(
+            np.float32, "C"
+        )
 
     @cached_property
     def _speech(self) -> slice:
@@ -248,7 +258,8 @@ class OnlineModel(Model):
             kernels.weigh(channels, *lanes, statistics)
             kernels.gather(rows, edges, banded)
             sums = banded @ atoms
-            activations *= sums[:n] / sums[n:]
+            ratios = sums[:n] / sums[n:]
+            activations *= ratios * np.sqrt(ratios)  # A longer step does the work of more.
             np.maximum(activations, 1e-12, out=activations)
         kernels.spread(activations @ transposed, edges, variances)
 

@@ -91,13 +91,6 @@ class Places:
         return own > 0.15 and own > 1.5 * other
 
 
-def direction_covariance(values: Array, weights: Array | float = 1.0) -> Array:
-    """Sum ``w u uᴴ`` over the frames of ``(n_bins, n_channels, n)``, where ``u = x / |x|``."""
-    values = values.astype(np.complex128)
-    power = (values.real**2 + values.imag**2).sum(axis=1, keepdims=True)
-    return (values * (weights / np.maximum(power, 1e-30))) @ values.conj().swapaxes(1, 2)
-
-
 def _pairs(matrices: Array) -> Array:
     return matrices[..., ~np.eye(matrices.shape[-1], dtype=bool)]
 

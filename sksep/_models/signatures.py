@@ -14,11 +14,10 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from .._basics.types import Array
-from .._engine.spectra import Spectra, mean_power
+from .._engine.spectra import Spectra, direction_covariance, mean_power
 from .._engine.stft import Stft
 from .._kernels.hermitian import unit_diagonal
 from .bands import Bands
-from .places import direction_covariance
 
 FRAMES_A_MOMENT = 4
 _BAND_HZ, _FINGERPRINT_HZ = (125, 5000), (200, 1100)

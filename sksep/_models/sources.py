@@ -11,6 +11,7 @@ from .._kernels.passes import VARIANCE_FLOOR
 from .._kernels.updates import Rule, update_source
 from .bands import Bands
 from .learning import even_activations
+from .sketch import Sketch
 
 
 @dataclass
@@ -43,6 +44,8 @@ class SourceModel:
         caller's to update.
     gates
         ``(n_sources, padded frames)``: 0 where a source is silent, and otherwise 1.
+    sizes
+        For each source, how many atoms each of ``atoms`` stands for, if they are a sketch.
     """
 
     def __init__(
@@ -55,18 +58,19 @@ class SourceModel:
         adaptive_start: float = 0.0,
         n_spare: int = 0,
         gates: Array | None = None,
+        sizes: list[Array] | None = None,
     ) -> None:
         self.bands, self.counted, self.gates = bands, spectra.counted, gates
         power = bands.mean(spectra.power) + np.float32(VARIANCE_FLOOR)
         n_sources = len(atoms) + n_spare
         self.variances = np.tile(power / np.float32(len(atoms)), (n_sources, 1, 1))
-        self.statistics = np.empty((n_sources, len(power), 2, power.shape[1]), np.float32)
+        self.statistics = np.empty((len(atoms), len(power), 2, power.shape[1]), np.float32)
         self.variances[len(atoms) :] = 1
         if gates is not None:
             self.variances[: len(atoms)] *= gates[:, None] + np.float32(1e-6)
 
         self.n_adaptive = 0 if adaptive is None else adaptive.shape[1]
-        self.sources = []
+        self.sources: list[_Source] = []
         for own, variances, statistics in zip(atoms, self.variances, self.statistics, strict=False):
             widths = bands.widths[: len(own), None].astype(np.float32)
             frame_power = (variances[: len(own)] * widths).sum(axis=0)
@@ -78,6 +82,9 @@ class SourceModel:
                 )
             d = np.hstack([block for block, _ in blocks])
             z = np.vstack([even_activations(block * widths, level) for block, level in blocks])
+            if sizes is not None:
+                own_sizes = sizes[len(self.sources)]
+                z[: len(own_sizes)] *= (own_sizes / own_sizes.mean())[:, None]
             variances[: len(d)] = d @ z + np.float32(VARIANCE_FLOOR)
             sums = np.empty((len(z), 2, z.shape[1]), np.float32)
             work = np.zeros((2, spectra.n_frames + 2), np.float32)
@@ -103,6 +110,18 @@ class SourceModel:
             )
 
         threads.map(step, self.sources)
+
+    def spread(self, sketches: list[Sketch]) -> None:
+        """Go on with whole dictionaries, from sketches. A group's atoms share its activation."""
+        for source, sketch in zip(self.sources, sketches, strict=True):
+            own, n_groups, z = sketch.whole, len(sketch.sizes), source.activations
+            if len(z) - self.n_adaptive == own.shape[1]:
+                continue
+            shares = z[:n_groups] / sketch.sizes[:, None]
+            source.atoms = np.hstack([own, source.atoms[:, n_groups:]])
+            source.activations = np.vstack([shares[sketch.groups], z[n_groups:]])
+            source.sums = np.empty((len(source.activations), *source.sums.shape[1:]), np.float32)
+            source.variances[: len(own)] = source.atoms @ source.activations + VARIANCE_FLOOR
 
     def adaptive_share(self, first_band: int) -> float:
         """Give the share of the variance, from one band up, that the adaptive atoms supply."""

@@ -9,13 +9,13 @@ from .._basics.types import Array
 from .._engine.stft import Stft
 from .._kernels import frame as kernels
 from .._kernels.hermitian import pack, packed_outer
-from .._kernels.lanes import WIDTH, padded
+from .._kernels.lanes import WIDTH
 from . import acoustics, geometry
 from .array_shape import ArrayShape
 from .live_tuning import LiveTuning
 from .localization import BAND
 
-_STEP_DEGREES, _REACH_DEGREES, _APART_DEGREES = 2, 8, 15
+_STEP_DEGREES, _APART_DEGREES = 2, 15
 _MOST_CHANNELS = 8
 _LOADING = 0.15
 _LOOKS_A_SECOND = 8
@@ -82,7 +82,7 @@ class Tracker:
         self._hop = stft.hop_length / stft.sample_rate
         self.azimuth, self._seats = np.array(azimuth, float), np.array(azimuth, float)
         n_channels, n_bins = len(compass.channels), compass.bins.stop - compass.bins.start
-        self._heard = np.zeros((len(azimuth), n_channels, n_channels, padded(n_bins)), np.float32)
+        self._heard = np.zeros((len(azimuth), n_channels, n_channels, n_bins), np.float32)
         self._latest = np.zeros_like(self._heard[0])
         self._unlooked, self._walking = np.zeros((2, len(azimuth)))
 
@@ -114,7 +114,7 @@ class Tracker:
             best = np.where(compass.is_allowed, scores, -np.inf).argmax()
             self.azimuth[j] = self._seats[j] = compass.azimuth[best]
             return 0.0
-        near = _turn(compass.azimuth, self.azimuth[j]) <= _REACH_DEGREES
+        near = _turn(compass.azimuth, self.azimuth[j]) <= tuning.reach
         found = compass.azimuth[np.where(near, scores, -np.inf).argmax()]
         # What leaks from a neighbour must not draw a silent talker into that seat.
         others = np.delete(self.azimuth, j)

@@ -14,18 +14,45 @@ class Tuning:
     gamma: float = 0.15
     """A prior only starts the covariances off. More weight keeps its errors, even if measured."""
 
-    n_iter: int = 40
-    """Half as many cost about 1 dB, and more gain next to nothing."""
-    n_waiting: int = 5
+    n_iter: int = 34
+    """Half as many cost about half a dB, and more gain next to nothing."""
+    n_waiting: int = 4
     """The covariances wait this long, or they would learn from variances that are still even."""
-    n_free: int = 3
-    """The last iterations have free variances, which fit what atoms cannot. More overfit."""
+    n_free: int = 1
+    """The last iteration has free variances, which fit what atoms cannot. More gain nothing."""
     beside: float = 0.4
     """An activation hears each neighbouring frame at this weight. More blurs consonants."""
+    tails: tuple[float, float] = (1.0, 0.1)
+    """How far a source rings on, where it lasts and where it stops. More suits long echoes only."""
+
+    haste: float = 0.25
+    """The activations' steps are longer by this share. More makes them swing on clean sound."""
+    inertia: tuple[float, float] = (0.5, 0.95)
+    """What holds a covariance back: frames in all, and for each one heard. Less swings too."""
+    damping: float = 0.2
+    """v and R both mend an error of level, so R gives up this share. More slows a large array."""
+
+    n_sketched: int = 128
+    """The atoms of a dictionary's sketch. Half as many cost 0.1 dB."""
+    fine_share: float = 0.2
+    """The share of the sampled passes with the whole dictionary. One costs three with a sketch."""
+    sampling: int = 90
+    """A sample has at least this over its width of a band's bins: all, up to about 2 kHz."""
+    fewest_bins: int = 2
+    """Those of the widest bands. One bin alone is too noisy a sample."""
+    components: tuple[tuple[int, int], tuple[int, int]] = ((7, 3), (8, 4))
+    """Those of the rough and of the fine sample: at least so many, and so many beyond the sources.
+    Fewer cannot null a source's echoes. More are slow, and overfit a large array."""
+    frames_a_channel: float = 3
+    """With fewer frames, the weaker components never join: nothing could be learned of them."""
+    n_whole: int = 3
+    """The last passes have every bin and component. Fewer leave their covariances unsettled."""
+    n_catching_up: int = 1
+    """In the first of those, the activations wait, or the newcomers would mislead them."""
 
     n_adaptive: int = 8
     """The atoms that each source learns from the recording, for music and machines."""
-    adaptive_start: float = 0.3
+    adaptive_start: float = 0.15
     """Their first power, over the dictionary's. More, and they take over speech too."""
     foreign_shares: tuple[float, float] = (0.2, 0.5)
     """They supply under 0.15 of speech, and over 0.3 of music. The hedge rises between these."""
@@ -42,7 +69,7 @@ class Tuning:
     """A user who gives the prior this much weight trusts the directions twice as far."""
     fits_gains: bool = True
     """Whether M takes on the microphones' gains. An error of 1 dB can ruin a compact array."""
-    mixture_share: float = 0.2
+    mixture_share: float = 0.15
     """The mixture's covariance in M, which fills its nulls. More makes the sources alike."""
 
     memory_weight: float = 40.0
@@ -81,6 +108,8 @@ class Tuning:
     """The weight of a seat against one turn. More cannot follow a head, and less overfits."""
     latest_share: float = 0.3
     """A person is expected this far from their usual place toward that of their latest turn."""
+    solo_iterations: int = 2
+    """Those of a stretch with one talker. More gain nothing."""
     least_solo: float = 0.1
     """A lone talker starts with at least this share of the background's power."""
     overlap_context: int = 8

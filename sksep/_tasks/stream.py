@@ -28,7 +28,7 @@ from .._values.turns import Turns
 from .separate import prepare
 
 LARGEST_SAMPLE = 1e30
-_REHEARSED_HOPS = 16
+_REHEARSED_HOPS = 8
 
 
 class _NotYetError(Exception):
@@ -65,7 +65,7 @@ class Stream:
     scene, prior : optional
         As for :class:`Recording`.
     mono : bool, default=False
-        Give the images at the first microphone alone, which is less work.
+        Give the images at the first live microphone alone, which is less work.
     keep_turns : bool, default=False
         Remember ``turns``. They are all that grows with time, by about 150 bytes each.
     dtype : {float32, float64}, default=float32
@@ -237,6 +237,7 @@ def _prepared(
 
 def _rehearse(driver: FrameDriver, n_channels: int, threads: Threads) -> None:
     """Compile every kernel, with a pause and then a burst of noise in a driver of no other use."""
-    rng, shape = np.random.default_rng(0), (_REHEARSED_HOPS * driver.stft.hop_length, n_channels)
+    n_times = driver.stft.n_fft + _REHEARSED_HOPS * driver.stft.hop_length
+    rng, shape = np.random.default_rng(0), (n_times, n_channels)
     for level in 1e-4, 1.0:
         driver.push(level * rng.normal(size=shape), threads)
