@@ -94,8 +94,8 @@ def joint_step(x, widths, d, z, r, mode, background, white, kappa, tuning, dampi
     """One iteration of the default, as docs/method.md gives it. Gives the new D, Z and R.
 
     d is (J, n_bands, K) and z is (J, K, N). A band is ``widths`` bins that share their variances.
-    ``background`` is a fixed covariance, (F, I, I). ``white`` is the inverse of the covariance of
-    the frames' directions, in whose metric the level of R is measured.
+    ``background`` is a fixed covariance, (F, I, I). ``white`` is the inverse of the covariance that
+    each bin is whitened by, in whose metric the level of R is measured.
     """
     n_adaptive, beside, haste = tuning.n_adaptive, tuning.beside, tuning.haste
     d_by_bin = np.repeat(d, widths, axis=1)

@@ -120,7 +120,9 @@ def test_the_default_is_its_literal_updates(rng, n_channels, n_sources, kappa, b
     start = SourceModel(spectra, bands, atoms, adaptive, adaptive_start=tuning.adaptive_start)
     d = np.stack([source.atoms for source in start.sources]).astype(float)
     z = np.stack([source.activations[:, :N_FRAMES] for source in start.sources]).astype(float)
-    white = np.linalg.inv(oracles.outer(x / np.linalg.norm(x, axis=2, keepdims=True)).sum(axis=1))
+    directions = oracles.outer(x / np.linalg.norm(x, axis=2, keepdims=True)).mean(axis=1)
+    expected = mode.mean(axis=0) / oracles.trace(mode.mean(axis=0))[:, None, None]
+    white = np.linalg.inv(directions + 0.3 * expected)
     r, fixed = mode, (mode, power[:, None, None] * noise, white, kappa, tuning)
     for iteration in range(7):
         damping = tuning.damping if iteration < 4 else 0
@@ -138,7 +140,7 @@ def test_whitening_lets_float32_fit_channels_that_are_nearly_one(rng):
     spectra = Spectra((close @ spectra.values).astype(np.complex64), N_FRAMES, 1.0)
     r = close @ random_covariances(rng, 2, N_BINS, 3) @ oracles.hermitian(close)
     covariances, v = pack(r.swapaxes(0, 1)), rng.uniform(0.1, 2, (2, N_BINS, 16)).astype("f4")
-    whitening = Whitening.of(spectra, Threads())
+    whitening = Whitening.of(spectra, covariances, Threads())
     white = whitening.frames(spectra, Threads()), whitening.covariances(covariances, Threads())
     statistics = np.empty((2, 2, N_BINS, 2, 16), np.float32)
     for (frames, own), out in zip([(spectra, covariances), white], statistics, strict=True):

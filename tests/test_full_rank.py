@@ -153,3 +153,8 @@ def test_fewer_frames_than_channels_keep_the_covariances_positive(parameters, du
     found = separation(recording, n_iter=150, **parameters)
     assert (np.linalg.eigvalsh(found.covariances) > 0).all()
     assert abs(found.images).max() < 5 * abs(recording.audio).max()
+
+
+def test_an_array_with_more_channels_than_frames_keeps_its_prior(voices):
+    X, y = make_mixtures(table_scene(24, t60=0.15), voices, duration=1, max_order=4)
+    assert score(X, y) > 12

@@ -69,7 +69,7 @@ class JointModel:
         sources.variances[-1] = (level := bands.mean(background.power))[:, None]
         lines = (background.power / np.repeat(level, bands.widths))[:, None, None]
         prior = np.concatenate([prior, (lines * background.covariance)[:, None]], axis=1)
-        whitening = Whitening.of(spectra, threads)
+        whitening = Whitening.of(spectra, prior[:, :-1], threads)
         white, mode = whitening.frames(spectra, threads), whitening.covariances(prior, threads)
         course = stages(self.n_iter, spectra, bands, len(self.sketches), tuning)
         variances, covariances, loss = self._fit_white(course, white, sources, mode, kappa, threads)

@@ -12,11 +12,13 @@ import numpy as np
 from .._basics.types import Array
 from .._engine.spectra import Spectra
 from .._engine.threads import Threads, even_slices
-from .._kernels.hermitian import congruence
+from .._kernels.hermitian import congruence, pack, unpack
+from . import acoustics
 from .gaussian import SINGLE_FLOOR
 
 # A component that is weaker than this holds only the rounding of the spectra.
 _WEAKEST = 1e-9
+_PRIOR_SHARE = 0.3
 _ENTRIES_A_TASK = 1 << 14
 
 
@@ -28,9 +30,15 @@ class Whitening:
     inverse: Array
 
     @classmethod
-    def of(cls, spectra: Spectra, threads: Threads) -> "Whitening":
-        """Whiten the directions of the frames, so that loud and faint ones count alike."""
-        directions = spectra.directions
+    def of(cls, spectra: Spectra, prior: Array, threads: Threads) -> "Whitening":
+        """Whiten the directions of the frames, so that loud and faint ones count alike.
+
+        A share of the sources' M keeps it bounded where the frames have nothing, as few must.
+        """
+        heard, expected = (
+            acoustics.normalize(it, 0) for it in (pack(spectra.directions), prior.mean(axis=1))
+        )
+        directions = unpack(heard + _PRIOR_SHARE * expected)
         found = threads.map(lambda bins: np.linalg.eigh(directions[bins]), _tasks(directions))
         values, vectors = (np.concatenate(part)[..., ::-1] for part in zip(*found, strict=True))
         values = np.maximum(values, 0) + 1e-100
