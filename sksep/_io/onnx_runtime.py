@@ -8,10 +8,6 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-# onnxruntime reads this once, as it loads. It is set as soon as this module is imported, which
-# also covers PyTorch's exporter and any other library that loads onnxruntime for sksep.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 _sessions: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
