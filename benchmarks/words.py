@@ -20,7 +20,14 @@ from _recogniser import Recogniser, join_turns
 from scipy.optimize import linear_sum_assignment
 from sklearn.pipeline import make_pipeline
 
-from sksep import Dereverberator, FullRankMAPSeparator, Recording, RoomGeometryPrior, separate
+from sksep import (
+    Dereverberator,
+    FullRankMAPSeparator,
+    Recording,
+    RoomGeometryPrior,
+    meeting_pipeline,
+    separate,
+)
 from sksep.datasets import RecordedConversation, load_speech
 from sksep.metrics import sdr
 
@@ -72,6 +79,7 @@ ROWS: dict[str, Method] = {
     "`Dereverberator`, then the default": with_seats(
         Dereverberator(), RoomGeometryPrior(), FullRankMAPSeparator()
     ),
+    "The meeting pipeline, told nothing": blind(meeting_pipeline()),
 }
 
 

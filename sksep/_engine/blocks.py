@@ -10,8 +10,8 @@ import numpy as np
 from .._basics.types import Array
 from .model import Estimate, Layout, Model
 from .samples import Samples, Tape
-from .spectra import Spectra
-from .stft import Stft, consecutive
+from .spectra import Spectra, consecutive
+from .stft import Stft
 from .synthesis import Synthesizer
 from .threads import Threads, even_slices
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._basics.types import Array
 from .._kernels import passes
-from .spectra import Spectra
+from .spectra import Spectra, put_frames, take_frames
 from .threads import Threads, even_slices
 
 # A task is about this many matrix entries, which fit a core's cache in float64.
@@ -95,14 +95,14 @@ class Model:
 
         def fill(part: Part) -> None:
             own, sources = frames.take(part.frames), part.rows[part.rows < estimate.n_sources]
-            variances = np.ones((len(part.rows), *own.power.shape), np.float32)
-            for row, found in zip(part.rows, variances, strict=True):
-                found[:, : own.n_frames] = estimate.variances[row][:, part.frames]
+            variances = np.stack(
+                [take_frames(estimate.variances[j], part.frames, 1) for j in part.rows]
+            )
             found = wiener_filter(
                 own, Estimate(variances, part.covariances), Threads(), len(sources)
             )
             for j, image in zip(sources, found, strict=True):
-                images[j][..., part.frames] = image[..., : own.n_frames]
+                put_frames(images[j], part.frames, image)
 
         threads.map(fill, estimate.parts)
         return images

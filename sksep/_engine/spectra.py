@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -48,9 +49,8 @@ class Spectra:
         return self.values[..., : self.n_frames].swapaxes(1, 2) * np.float64(self.scale)
 
     def take(self, frames: Array) -> "Spectra":
-        """Give some of the frames, at the same scale."""
-        values = np.zeros((*self.values.shape[:2], padded(len(frames))), np.complex64)
-        values[..., : len(frames)] = self.values[..., frames]
+        """Give some rising frames, at the same scale."""
+        values = take_frames(self.values, frames)
         return replace(self, values=values, n_frames=len(frames), index=self.index[frames])
 
     def pick(self, channels: Array, signs: Array) -> "Spectra":
@@ -60,6 +60,26 @@ class Spectra:
         gains = (signs[:, None] / (level or 1.0)).astype(np.float32)
         pauses = None if self.pauses is None else self.pauses.take(channels, axis=1) * gains
         return replace(self, values=values * gains, scale=self.scale * level, pauses=pauses)
+
+
+def consecutive(numbers: Array) -> list[slice]:
+    """Cut rising whole numbers into runs with no gap."""
+    cuts = [0, *(np.flatnonzero(np.diff(numbers) > 1) + 1).tolist(), len(numbers)]
+    return [slice(start, stop) for start, stop in pairwise(cuts) if stop > start]
+
+
+def take_frames(values: Array, frames: Array, padding: float = 0) -> Array:
+    """Give ``values[..., frames]``, padded. Copying by runs is many times as fast as by index."""
+    taken = np.full((*values.shape[:-1], padded(len(frames))), padding, values.dtype)
+    for run in consecutive(frames):
+        taken[..., run] = values[..., frames[run.start] : frames[run.stop - 1] + 1]
+    return taken
+
+
+def put_frames(values: Array, frames: Array, taken: Array) -> None:
+    """Undo :func:`take_frames`, into ``values``."""
+    for run in consecutive(frames):
+        values[..., frames[run.start] : frames[run.stop - 1] + 1] = taken[..., run]
 
 
 def mean_power(values: Array) -> Array:

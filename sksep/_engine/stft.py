@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from .._basics.limits import MAX_FFT, MAX_OVERLAP, MIN_FFT
 from .._basics.types import Array
 from .._kernels.lanes import WIDTH, padded
 from .samples import InMemory, Tape
-from .spectra import Spectra
+from .spectra import Spectra, consecutive
 from .threads import Threads, even_slices
 
 _DEFAULT_HOP_SECONDS = 0.064
@@ -175,6 +174,9 @@ class Stft:
         def invert(task: tuple[int, ...]) -> None:
             j, i = task
             for run in self._runs(n_frames):
+                # In a conversation most images are silent, which one bin shows cheaply.
+                if not (values[j, 1, i, run].any() or values[j, :, i, run].any()):
+                    continue
                 frames = self.windowed_inverse(values[j, :, i, run].T)
                 for shift in range(n_hops):
                     part = frames[:, shift * hop : (shift + 1) * hop]
@@ -237,12 +239,6 @@ class LowDelayStft(Stft):
         level = (float(np.vdot(values, values).real) / values.size) ** 0.5
         values *= np.float32(1 / (level or 1.0))
         return Spectra(values.T[..., None], 1, peak * level, np.array([number]))
-
-
-def consecutive(numbers: Array) -> list[slice]:
-    """Cut rising whole numbers into runs with no gap."""
-    cuts = [0, *(np.flatnonzero(np.diff(numbers) > 1) + 1).tolist(), len(numbers)]
-    return [slice(start, stop) for start, stop in pairwise(cuts) if stop > start]
 
 
 def check_stft(sample_rate: int, n_fft: Any, hop_length: Any) -> Stft:

@@ -4,7 +4,8 @@ import numpy as np
 from scipy.ndimage import label, maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from .._basics.types import Array
-from .._engine.stft import Stft, consecutive
+from .._engine.spectra import consecutive
+from .._engine.stft import Stft
 
 LONGEST_PAUSE = 0.35
 """A turn bridges pauses shorter than this, in seconds."""

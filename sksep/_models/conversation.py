@@ -14,8 +14,8 @@ import numpy as np
 
 from .._basics.types import Array
 from .._engine.model import Estimate, Model, Part
-from .._engine.spectra import Spectra, direction_covariance
-from .._engine.stft import Stft, consecutive
+from .._engine.spectra import Spectra, consecutive, direction_covariance, put_frames
+from .._engine.stft import Stft
 from .._engine.threads import Threads
 from .._kernels.hermitian import pack
 from .._kernels.passes import VARIANCE_FLOOR
@@ -205,7 +205,7 @@ def _assemble(
         if len(where):
             rows = np.append(sources, len(variances) - 1)
             for row, found in zip(rows, estimate.variances, strict=True):
-                variances[row][:, where] = found[:, : len(where)]
+                put_frames(variances[row], where, found)
             parts.append(Part(where, rows, estimate.covariances))
     loss = (
         np.sum([overlap.estimate.loss for overlap in overlaps], axis=0) if overlaps else np.empty(0)

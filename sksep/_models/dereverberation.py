@@ -13,8 +13,8 @@ from scipy.ndimage import maximum_filter1d, uniform_filter1d
 
 from .._basics.types import Array
 from .._engine.samples import Samples, Tape
-from .._engine.spectra import mean_power
-from .._engine.stft import Stft, consecutive
+from .._engine.spectra import consecutive, mean_power
+from .._engine.stft import Stft
 from .._engine.synthesis import Synthesizer
 from .._engine.threads import Threads, even_slices
 from .._kernels.prediction import predict

@@ -6,7 +6,8 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, percentile_filter, uniform_filter1d
 
 from .._basics.types import Array
-from .._engine.stft import Stft, consecutive
+from .._engine.spectra import consecutive
+from .._engine.stft import Stft
 from .survey import CELL_SECONDS, Survey, decibels
 
 # Lengths are in the survey's frames of 64 ms, and levels in dB. No speech holds every band within

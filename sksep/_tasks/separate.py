@@ -12,6 +12,7 @@ from .._basics.pipelines import unwrap
 from .._basics.types import Array
 from .._engine.blocks import Piece, join_images
 from .._engine.jobs import n_cores
+from .._engine.spectra import put_frames
 from .._engine.threads import Threads
 from .._estimators.separator import Run, Separator
 from .._kernels import hermitian
@@ -110,7 +111,7 @@ class _Summary:
                 frames, estimate = piece.fit[0], piece.fit[1].normalized()
                 part = estimate.variances[:n_images, :, : frames.n_frames]
                 part = part * np.float64(frames.scale) ** 2
-                self.variances[..., frames.index] = np.minimum(part, _LARGEST)
+                put_frames(self.variances, frames.index, np.minimum(part, _LARGEST))
                 weight = part.sum(axis=2).T[..., None, None] + 1e-300
                 total = total + weight
                 change = estimate.covariances[:, :n_images] - self.covariances
