@@ -18,7 +18,7 @@ from .._engine.threads import Threads
 from .._kernels.hermitian import pack, unpack
 from . import acoustics
 from .activity import leakage, smoothed, sure_runs
-from .seats import SAME_SEAT, find_seats, merge_seats
+from .seats import SAME_SEAT, find_seats, likeness, merge_seats
 from .signatures import FRAMES_A_MOMENT, Directions, Signatures
 from .unity import unity
 from .voices import SeatModel
@@ -46,6 +46,13 @@ _ALONE_SHARES = (0.42, 0.6)
 # Less speech than this, in seconds, is too little to be sure that one talker is not several.
 _SURE_SECONDS = 5
 _MOST_ROUNDS = 3
+# The first groups are impure, and would chain neighbours together, so they must be this alike.
+_SAME_GROUP = 0.65
+# Seats that are less alike than this are plainly two.
+_UNLIKE = 0.25
+# A seat that talks mostly while a like one does is only that one's echoes or sway.
+_SHADOW_SHARE = 0.6
+_SHORTEST_OVERLAP_SECONDS = 1
 _STRICTER = (0.6, 0.75)
 
 
@@ -157,15 +164,31 @@ class Diarizing:
         is_brief = active.sum() * self.stft.hop_length < _SURE_SECONDS * self.stft.sample_rate
         return min(unity(points[..., own], weights[:, own]), LIKELY_ONE if is_brief else 1)
 
+    def _measured_again(self, seats: Signatures, active: Array) -> Signatures:
+        """Measure each seat where it is alone, and drop those that only shadow another.
+
+        One who only ever talks over others stays as they were, if they are like no one else.
+        """
+        alone, fingerprint = self.measure(active), self.directions.fingerprint
+        is_sure, n_frames = _is_well_heard(alone), active.sum(axis=1)
+        if not is_sure.any():
+            return alone
+        stays = ~is_sure & (likeness(seats, alone[is_sure], fingerprint).max(axis=1) < _UNLIKE)
+        stays &= n_frames * self.stft.hop_length > _SHORTEST_OVERLAP_SECONDS * self.stft.sample_rate
+        within = active.astype(np.float32) @ active.T / (n_frames[:, None] + 1)
+        shadows = (within > _SHADOW_SHARE) & (within > within.T)
+        is_real = ~(shadows & (likeness(seats, seats, fingerprint) > _UNLIKE)).any(axis=1)
+        return Signatures.joined([alone[~stays & is_real], seats[stays & is_real]])
+
     def _attempt(self, same_seat: float, most: int | None) -> Diarization | None:
         """Find the talkers, if there are any. Seats with ``same_seat`` likeness are one."""
         fingerprint = self.directions.fingerprint
-        seats = _well_heard(find_seats(self._minutes(), fingerprint, same_seat))
+        seats = _well_heard(find_seats(self._minutes(), fingerprint, max(same_seat, _SAME_GROUP)))
         if seats is None:
             return None
         active = self.hear(seats)
         for _ in range(_MOST_ROUNDS):
-            if (alone := _well_heard(self.measure(active))) is None:
+            if (alone := _well_heard(self._measured_again(seats, active))) is None:
                 break
             n_before, seats = (
                 len(seats),
@@ -183,8 +206,12 @@ class Diarizing:
         )
 
 
+def _is_well_heard(seats: Signatures) -> Array:
+    return (seats.counts >= _FEWEST_MOMENTS) & (seats.weights.sum(axis=1) >= _LEAST_WEIGHT)
+
+
 def _well_heard(seats: Signatures | None) -> Signatures | None:
     if seats is None:
         return None
-    kept = (seats.counts >= _FEWEST_MOMENTS) & (seats.weights.sum(axis=1) >= _LEAST_WEIGHT)
+    kept = _is_well_heard(seats)
     return seats[kept] if kept.any() else None
