@@ -9,8 +9,8 @@ import torch
 import transformers
 
 MODEL, RATE = "openai/whisper-base", 16000
-# Whisper pads every clip to 30 s, so turns are joined until they nearly fill one.
-_LONGEST_SECONDS, _GAP_SECONDS = 29, 0.4
+# Whisper pads every clip to 30 s, so short turns are joined. In longer clips it skips words.
+_LONGEST_SECONDS, _GAP_SECONDS = 10, 0.4
 # Twice what fast speech needs. It ends the loops that Whisper can fall into.
 _TOKENS_A_SECOND, _SPARE_TOKENS = 7, 8
 _CLIPS_A_BATCH = 8
