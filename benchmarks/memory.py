@@ -4,13 +4,14 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from argparse import Namespace
 
 import numpy as np
 import soundfile
 from _common import print_header, print_row, run_sections
 
-from sksep import datasets
+from sksep import Turns, datasets
 
 PRELUDE = """
 import numpy as np, sksep, sksep._cli
@@ -60,12 +61,32 @@ def peaks(arguments: Namespace) -> None:
             soundfile.write(f"{folder}/mix.wav", audio, 16000)
             scene.to_file(f"{folder}/scene.toml")
             np.save(f"{folder}/images.npy", images)
-            printed = subprocess.check_output(
-                [sys.executable, "-c", PRELUDE + code + REPORT], cwd=folder, text=True
-            )
-        held, peak = map(int, re.search(r"(?s)held (\d+).*VmHWM:\s+(\d+)", printed).groups())
-        print_row(name, n_channels, duration, round((1024 * peak - held) / 1e6))
+            print_row(name, n_channels, duration, _megabytes(code, folder))
+
+
+def _megabytes(code: str, folder: str) -> int:
+    command = [sys.executable, "-c", PRELUDE + code + REPORT]
+    printed = subprocess.check_output(command, cwd=folder, text=True)
+    held, peak = map(int, re.search(r"(?s)held (\d+).*VmHWM:\s+(\d+)", printed).groups())
+    return round((1024 * peak - held) / 1e6)
+
+
+def meeting(arguments: Namespace) -> None:
+    """`sksep meeting` on 8 channels at 48 kHz. One of four people speaks only at each end"""
+    print_header("Minutes", "MB", "Seconds a minute", "Tracks")
+    [recording], [images] = datasets.make_conversations(
+        datasets.table_scene(), arguments.data, sample_rate=48000, max_order=15
+    )
+    for minutes in 4, 20, 120:
+        with tempfile.TemporaryDirectory() as folder:
+            with soundfile.SoundFile(f"{folder}/mix.w64", "w", 48000, 8, "PCM_16") as file:
+                for minute in range(minutes):
+                    file.write(recording.audio - images[0] * (0 < minute < minutes - 1))
+            start = time.perf_counter()
+            peak = _megabytes("sksep._cli.main('meeting mix.w64 -o out'.split())", folder)
+            rate = (time.perf_counter() - start) / minutes
+            print_row(minutes, peak, rate, len(Turns.from_file(f"{folder}/out/turns.rttm").names))
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [peaks])
+    run_sections(__doc__, [peaks, meeting])
