@@ -45,9 +45,11 @@ all talk at once is seldom above the second."""
 _ALONE_SHARES = (0.42, 0.6)
 # Less speech than this, in seconds, is too little to be sure that one talker is not several.
 _SURE_SECONDS = 5
-_MOST_ROUNDS = 3
+_MOST_ROUNDS = 5
 # The first groups are impure, and would chain neighbours together, so they must be this alike.
 _SAME_GROUP = 0.65
+# Over hours, a seat's overlaps and odd moments form groups beside it, with under this share of it.
+_SATELLITE_SHARE = 0.15
 # Seats that are less alike than this are plainly two.
 _UNLIKE = 0.25
 # A seat that talks mostly while a like one does is only that one's echoes or sway.
@@ -186,6 +188,8 @@ class Diarizing:
         seats = _well_heard(find_seats(self._minutes(), fingerprint, max(same_seat, _SAME_GROUP)))
         if seats is None:
             return None
+        is_far_smaller = seats.counts[:, None] < _SATELLITE_SHARE * seats.counts
+        seats = seats[~(is_far_smaller & (likeness(seats, seats, fingerprint) > same_seat)).any(1)]
         active = self.hear(seats)
         for _ in range(_MOST_ROUNDS):
             if (alone := _well_heard(self._measured_again(seats, active))) is None:
