@@ -189,7 +189,8 @@ class Diarizing:
         if seats is None:
             return None
         is_far_smaller = seats.counts[:, None] < _SATELLITE_SHARE * seats.counts
-        seats = seats[~(is_far_smaller & (likeness(seats, seats, fingerprint) > same_seat)).any(1)]
+        is_satellite = is_far_smaller & (likeness(seats, seats, fingerprint) > same_seat)
+        seats = seats[np.flatnonzero(~is_satellite.any(axis=1))]
         active = self.hear(seats)
         for _ in range(_MOST_ROUNDS):
             if (alone := _well_heard(self._measured_again(seats, active))) is None:
