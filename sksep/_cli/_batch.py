@@ -1,11 +1,14 @@
 """Running one job for each recording: in turn, side by side on the cores, or on a cluster."""
 
+import os
 import threading
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from joblib import Parallel, delayed
@@ -73,7 +76,8 @@ def _attempt(index: int, job: Job) -> Outcome:
             return Outcome(index, error=f"failed unexpectedly: {error!r}", warnings=heard)
 
 
-def _attempt_in_worker(index: int, job: Job) -> Outcome:
+def _attempt_in_worker(folder: Path, index: int, job: Job) -> Outcome:
+    os.chdir(folder)  # joblib reuses its workers, which may have started somewhere else.
     # tqdm's own lock is a semaphore, which a worker that Ctrl-C kills would leak, with a warning.
     tqdm.set_lock(_PROGRESS_LOCK)
     return _attempt(index, job)
@@ -82,7 +86,7 @@ def _attempt_in_worker(index: int, job: Job) -> Outcome:
 def run_here(jobs: Sequence[Job], n_workers: int) -> Generator[Outcome, None, None]:
     """Yield each job's outcome as it ends. One worker is this process, and more are others."""
     parallel = Parallel(n_workers, return_as="generator_unordered", batch_size=1)
-    attempt = delayed(_attempt_in_worker if n_workers > 1 else _attempt)
+    attempt = delayed(partial(_attempt_in_worker, Path.cwd()) if n_workers > 1 else _attempt)
     try:
         yield from parallel(attempt(index, job) for index, job in enumerate(jobs))
     except BrokenExecutor:
