@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.spectra import real_dot
-from .._kernels.hermitian import unpack
+from .._kernels.forms import invert_roots, squared_lengths
+
+_LOADING = 1e-7
 
 
 @dataclass(frozen=True)
@@ -14,27 +15,31 @@ class DirectionDensity:
     """The complex angular central Gaussian, ``1 / (det R · (xᴴ R⁻¹ x)^I)``, for n covariances."""
 
     whitening: Array
-    """``(n_bins, n * n_channels, n_channels)``"""
+    """``(n_bins, n, n_channels, n_channels)``, lower triangular."""
     log_det: Array
 
     @classmethod
     def of(cls, covariances: Array) -> "DirectionDensity":
         """Prepare packed ``(n_bins, n, n_channels, n_channels)`` covariances."""
-        n_bins, _, n_channels, _ = covariances.shape
-        roots = np.linalg.cholesky(unpack(covariances) + 1e-7 * np.eye(n_channels))
-        log_det = 2 * np.log(np.einsum("fjii->fji", roots).real).sum(axis=2, keepdims=True)
-        whitening = np.linalg.inv(roots).astype(np.complex64).reshape(n_bins, -1, n_channels)
-        return cls(whitening, log_det.astype(np.float32))
+        n_bins, _, *square = covariances.shape
+        flat = np.ascontiguousarray(covariances).reshape(-1, *square)
+        roots, log_det = np.zeros(flat.shape, np.complex64), np.empty(len(flat), np.float32)
+        invert_roots(flat, _LOADING, roots, log_det, np.empty(square, complex))
+        return cls(roots.reshape(covariances.shape), log_det.reshape(n_bins, -1))
 
-    def __getitem__(self, bins: slice | Array) -> "DirectionDensity":
+    def __getitem__(self, bins: Array) -> "DirectionDensity":
         return DirectionDensity(self.whitening[bins], self.log_det[bins])
 
     def __call__(self, x: Array) -> Array:
-        """Give the logarithm, ``(n, n_bins, n_frames)``, for ``(n_bins, n_channels, n_frames)``."""
-        n_bins, n_channels, n_frames = x.shape
-        white = (self.whitening @ x).reshape(n_bins, -1, n_channels, n_frames)
-        lengths = real_dot(white, white) + np.float32(1e-12)
-        return (-n_channels * np.log(lengths) - self.log_det).swapaxes(0, 1)
+        """Give each one's logarithm at the points of ``(n_bins, n_channels, padded frames)``."""
+        n_bins, n_channels, n_padded = x.shape
+        logs = np.empty((self.log_det.shape[1], n_bins, n_padded), np.float32)
+        squared_lengths(self.whitening, np.ascontiguousarray(x), logs)
+        logs += np.float32(1e-12)
+        np.log(logs, out=logs)
+        logs *= -n_channels
+        logs -= self.log_det.T[..., None]
+        return logs
 
 
 def softmax(logits: Array) -> Array:

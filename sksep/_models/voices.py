@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.threads import Threads, even_slices
+from .._engine.threads import Threads
+from .._kernels.lanes import padded
 from .bands import Bands
 from .density import DirectionDensity, softmax
 from .signatures import Signatures
@@ -14,6 +15,7 @@ _TREND_WEIGHT = 8.0
 _LOADING = 0.01
 _N_ITER = 6
 _SHARPEN = 1.5
+_FRAMES_A_TASK = padded(32)
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,7 @@ class SeatModel:
         """
 
         def fit(frames: slice) -> Array:
-            likelihood = softmax(
-                _SHARPEN * self.density(np.ascontiguousarray(directions[..., frames]))
-            )
+            likelihood = softmax(_SHARPEN * self.density(directions[..., frames]))
             likelihood = np.ascontiguousarray(likelihood.transpose(2, 0, 1))
             counted = weights[:, frames].T[..., None]
             shares: Array = np.ones((*likelihood.shape[:2], 1), np.float32)
@@ -54,5 +54,6 @@ class SeatModel:
                 shares = found + np.float32(1e-3)
             return found[..., 0].T
 
-        n_frames = directions.shape[2]
-        return np.concatenate(threads.map(fit, even_slices(n_frames, -(-n_frames // 32))), axis=1)
+        starts = range(0, directions.shape[2], _FRAMES_A_TASK)
+        tasks = [slice(start, start + _FRAMES_A_TASK) for start in starts]
+        return np.concatenate(threads.map(fit, tasks), axis=1)
