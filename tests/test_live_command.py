@@ -101,7 +101,10 @@ def test_a_pipe_gets_each_chunk_back_before_the_next_and_may_close(live, talk):
 
 @posix
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_ctrl_c_leaves_whole_files(live, talk, name):
+def test_ctrl_c_leaves_whole_files(live, talk, name, request):
+    # A shell's background job ignores Ctrl-C, and would hand that on to the command.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with started(f"{RAW} --scene room.toml -o out -v") as process:
         while not (os.set_blocking(process.stderr.fileno(), False) or said_time(process)):
             process.stdin.write(talk[1][:4000].tobytes())
