@@ -70,10 +70,8 @@ def run(arguments: Namespace) -> int:
         if is_piped:
             write = _to_stdout(pcm)
         else:
-            folder, inputs = (
-                Path(arguments.output),
-                [arguments.input, arguments.scene, arguments.prior],
-            )
+            folder = Path(arguments.output)
+            inputs = arguments.input, arguments.scene, arguments.prior
             outputs = stack.enter_context(
                 output_folder(folder, inputs=filter(None, inputs), overwrite=arguments.force)
             )

@@ -113,8 +113,9 @@ def _joined(seen: list[tuple[Spectra, Estimate]]) -> tuple[Spectra, Estimate] | 
         gain = frame.scale / (scale or 1)
         values[n], variances[n] = gain * frame.values[..., 0], gain**2 * estimate.variances[..., 0]
     index = np.concatenate([frame.index for frame, _ in seen])
-    return Spectra(np.moveaxis(values, 0, -1), len(seen), scale, index), Estimate(
+    estimate = Estimate(
         np.moveaxis(variances, 0, -1),
         last.covariances.astype(float),
         has_background=last.has_background,
     )
+    return Spectra(np.moveaxis(values, 0, -1), len(seen), scale, index), estimate

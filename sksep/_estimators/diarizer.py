@@ -150,13 +150,9 @@ class Diarizer(RecordingTransformer):
             return recording.replace(turns=Turns((name, start, end) for name in recording.names))
         if scene is not None and not scene.n_sources:
             with suppress(NothingToLocate):
-                vectors = (
-                    search_onsets(inspection, _ASSUMED_DISTANCE, threads).choose(count).vectors
-                )
-                names, sources = (
-                    _talker_names(len(vectors)),
-                    place_sources(scene, vectors, _ASSUMED_DISTANCE),
-                )
+                search = search_onsets(inspection, _ASSUMED_DISTANCE, threads)
+                sources = place_sources(scene, search.choose(count).vectors, _ASSUMED_DISTANCE)
+                names = _talker_names(len(sources))
                 return recording.with_found(
                     scene=Scene(scene.microphones, sources, scene.room, names),
                     turns=Turns((name, start, end) for name in names),

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from .._basics.progress import progress_bar
 from .._basics.types import Array
 from .._engine.blocks import read_blocks
 from .._engine.spectra import Spectra
 from .._engine.threads import Threads
 from .._models.diarization import Diarization, Diarizing
+from .._models.geometry import spread_out
 from .inspection import Inspection
 
-# More channels tell seats apart no better, and cost their square.
-_MOST_CHANNELS = 8
 _USUAL_PASSES = 4
 
 
@@ -24,9 +21,8 @@ def hear_talkers(
     recording, pauses = inspection.healthy, inspection.pauses
     if not pauses.changing.any():
         return None
-    if recording.n_channels > _MOST_CHANNELS:
-        spread = np.linspace(0, recording.n_channels - 1, _MOST_CHANNELS)
-        recording = recording.pick(spread.round().astype(int))
+    if len(channels := spread_out(recording.n_channels)) < recording.n_channels:
+        recording = recording.pick(channels)
     sounding = ~(pauses.faint | pauses.steady)
     with progress_bar(_USUAL_PASSES * int(sounding.sum()), "frame", verbose) as bar:
 

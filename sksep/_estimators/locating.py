@@ -76,10 +76,8 @@ def _gather(
     hop = round(max(WINDOW_SECONDS, 8 * crossing) * recording.sample_rate / 2)
     stft = Stft.at(recording.sample_rate, 2 * scipy.fft.next_fast_len(hop, real=True))
     heard = np.array([inspection.pauses.on(stft, recording.n_times, own) for own in heard])
-    anyone, longest = (
-        heard.sum(axis=0) > 0,
-        _BLOCK_SECONDS * recording.sample_rate / stft.hop_length,
-    )
+    anyone = heard.sum(axis=0) > 0
+    longest = _BLOCK_SECONDS * recording.sample_rate / stft.hop_length
     n_blocks = math.ceil(anyone.sum() / longest)
     # A longer recording keeps more points, so that its rarer talkers are among them.
     n_points = round(POINTS_A_BIN * np.clip(n_blocks / len(heard), 1, 64) ** 0.5)

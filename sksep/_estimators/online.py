@@ -1,15 +1,12 @@
 """The separator that needs only the past, and so can run on a live stream."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from .._basics.checks import check_choice, check_integer, check_number
-from .._basics.progress import progress_bar
 from .._basics.types import Array
-from .._engine.blocks import Piece
 from .._engine.stft import LowDelayStft, Stft
 from .._engine.stream import FrameDriver, separate_frames
 from .._engine.threads import Threads
@@ -23,7 +20,7 @@ from .._values.prior import EchoPrior, Prior
 from .._values.recording import Recording
 from .._values.scene import Scene
 from .geometry_prior import known_prior
-from .separator import Run, Separator, check_n_sources
+from .separator import Run, Separator, check_n_sources, with_progress
 from .source_atoms import source_atoms
 
 _SHORTEST_LATENCY, _LONGEST_LATENCY = 0.016, 1
@@ -135,13 +132,8 @@ class OnlineSeparator(Separator):
         """Start to separate one recording, a piece at a time. :func:`separate` is built on it."""
         driver = self.driver(recording, mono=mono)
         pieces = separate_frames(recording.samples, driver, threads)
-        return Run(driver.stft, self.layout(recording), self._shown(pieces, recording, quiet), None)
-
-    def _shown(self, pieces: Iterator[Piece], recording: Recording, quiet: bool) -> Iterator[Piece]:
-        with progress_bar(recording.n_times, "samples", not quiet and self.verbose) as bar:
-            for piece in pieces:
-                bar.update(piece.images.shape[1])
-                yield piece
+        shown = with_progress(pieces, recording, not quiet and self.verbose)
+        return Run(driver.stft, self.layout(recording), shown, None)
 
 
 def seat_azimuth(recording: Recording, n_sources: int) -> Array:

@@ -207,7 +207,7 @@ class Separator(RecordingTransformer):
         channels = slice(health.best, health.best + 1) if mono else slice(None)
         pieces = separate_blocks(recording.samples, blocks, stft, model, layout, threads, channels)
         return Run(
-            stft, layout, _with_progress(pieces, recording, not quiet and self.verbose), turns
+            stft, layout, with_progress(pieces, recording, not quiet and self.verbose), turns
         )
 
     def _plan(self, inspection: Inspection, stft: Stft, threads: Threads) -> Plan:
@@ -254,9 +254,10 @@ class Separator(RecordingTransformer):
         return recording.prior
 
 
-def _with_progress(
+def with_progress(
     pieces: Iterable[Piece], recording: Recording, verbose: int | None
 ) -> Iterator[Piece]:
+    """Count the seconds of the pieces on a progress bar, as they pass."""
     with progress_bar(recording.duration, "s", verbose) as bar:
         for piece in pieces:
             bar.update(min(piece.images.shape[1] / recording.sample_rate, bar.total - bar.n))

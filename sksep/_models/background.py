@@ -77,10 +77,9 @@ def _alone(levels: Array, pauses: Array, tuning: Tuning) -> tuple[Array, float]:
     A pause counts only if it has the floor's level in nearly every band.
     """
     floor = np.quantile(levels, tuning.floor_quantile, axis=1, keepdims=True) + 1e-30
-    on_floor = (levels <= tuning.floor_spread * floor) & (levels >= floor / tuning.floor_depth)
-    fits = ((pauses <= tuning.floor_spread * floor) & (pauses >= floor / tuning.floor_depth)).mean(
-        axis=0
-    ) >= 0.75
+    lowest, highest = floor / tuning.floor_depth, tuning.floor_spread * floor
+    on_floor, paused = ((lowest <= part) & (part <= highest) for part in (levels, pauses))
+    fits = paused.mean(axis=0) >= 0.75
     gathered = on_floor.mean() + fits.sum() / levels.shape[1]
     trust = float(np.interp(gathered, tuning.floor_shares, (0, 1)))
     return np.hstack([on_floor, np.tile(fits, (len(levels), 1))]), trust

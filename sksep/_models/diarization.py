@@ -100,12 +100,8 @@ class Diarizing:
         """Yield the frames' numbers, their directions and weights, and the moments' signatures."""
         for frames in self.read(self.sounding, _FRAMES_A_BLOCK):
             points, weights = self.directions(frames)
-            yield (
-                frames.index,
-                points,
-                weights,
-                Signatures.of(points, weights, self.directions.bands),
-            )
+            moments = Signatures.of(points, weights, self.directions.bands)
+            yield frames.index, points, weights, moments
 
     def _blocks(self) -> Iterator[tuple[Array, Array, Array, Signatures]]:
         return iter(self._kept or self._fresh_blocks())
@@ -195,20 +191,16 @@ class Diarizing:
         for _ in range(_MOST_ROUNDS):
             if (alone := _well_heard(self._measured_again(seats, active))) is None:
                 break
-            n_before, seats = (
-                len(seats),
-                alone.grouped(merge_seats(alone, fingerprint, same_seat, most)),
-            )
+            n_before = len(seats)
+            seats = alone.grouped(merge_seats(alone, fingerprint, same_seat, most))
             active = self.hear(seats)
             if len(seats) == n_before and active.any(axis=1).all():
                 break
         order = np.argsort(active.argmax(axis=1), kind="stable")
         order = order[active[order].any(axis=1)]
-        return (
-            Diarization(active[order], seats[order], self.directions, self.stft)
-            if len(order)
-            else None
-        )
+        if not len(order):
+            return None
+        return Diarization(active[order], seats[order], self.directions, self.stft)
 
 
 def _is_well_heard(seats: Signatures) -> Array:

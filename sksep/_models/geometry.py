@@ -10,6 +10,11 @@ def distances(first: Array, second: Array) -> Array:
     return np.linalg.norm(first[:, None] - second, axis=-1)
 
 
+def spread_out(n_channels: int) -> Array:
+    """Pick up to eight channels from all over an array. More tell little, and cost their square."""
+    return np.unique(np.linspace(0, n_channels - 1, 8).round().astype(int))
+
+
 def unit_vectors(azimuth: Array, elevation: Array) -> Array:
     """Turn directions ``(n,)`` into vectors ``(n, 3)``."""
     azimuth, elevation = np.broadcast_arrays(np.radians(azimuth), np.radians(elevation))

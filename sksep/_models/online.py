@@ -111,9 +111,8 @@ class OnlineModel(Model):
         widths = self.bands.widths
         own = np.diag(1 / widths)[:, len(self.atoms) :]
         atoms = np.hstack([np.pad(self.atoms, ((0, own.shape[1]), (0, 0))), own])
-        return (atoms / np.sqrt(widths)[:, None]).astype(np.float32), atoms.T.astype(
-            np.float32, "C"
-        )
+        weighted = atoms / np.sqrt(widths)[:, None]
+        return weighted.astype(np.float32), atoms.T.astype(np.float32, "C")
 
     @cached_property
     def _speech(self) -> slice:

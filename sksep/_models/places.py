@@ -13,7 +13,7 @@ from .._kernels.hermitian import pack, unit_diagonal, unpack
 from . import acoustics, geometry
 from .array_shape import ArrayShape
 
-_BAND_HZ, _N_BINS, _MOST_CHANNELS = (200, 6000), 96, 8
+_BAND_HZ, _N_BINS = (200, 6000), 96
 # Between neighbouring directions the phase must turn little, so a wide array uses low bins alone.
 _GRID_DEGREES, _WAVELENGTHS_ACROSS = {1: 6, 2: 12, 3: 18}, 2.5
 _PRICE = 0.02
@@ -34,7 +34,7 @@ class Places:
     @classmethod
     def of_scene(cls, microphones: Array, sources: Array, speed: float, stft: Stft) -> "Places":
         """Put a grid of places around an array, as far away as its sources are."""
-        channels = _spread_out(len(microphones))
+        channels = geometry.spread_out(len(microphones))
         microphones = microphones[channels]
         center, shape = microphones.mean(axis=0), ArrayShape.of(microphones)
         distance = np.median(np.linalg.norm(sources - center, axis=1))
@@ -55,7 +55,7 @@ class Places:
     @classmethod
     def of_prior(cls, expected: Array, stft: Stft) -> "Places":
         """Use M alone. Sound from all around is then what the sources have in common."""
-        bins, channels = _telling_bins(stft), _spread_out(expected.shape[2])
+        bins, channels = _telling_bins(stft), geometry.spread_out(expected.shape[2])
         placed = pack(unit_diagonal(unpack(expected[bins][..., channels[:, None], channels])))
         around = placed.mean(axis=1) * (1 + 1e-3)  # A little stronger, so that it wins a tie.
         return cls._of(bins, channels, placed.swapaxes(0, 1), np.ones(placed.shape[1]), around)
@@ -93,10 +93,6 @@ class Places:
 
 def _pairs(matrices: Array) -> Array:
     return matrices[..., ~np.eye(matrices.shape[-1], dtype=bool)]
-
-
-def _spread_out(n_channels: int) -> Array:
-    return np.unique(np.linspace(0, n_channels - 1, _MOST_CHANNELS).round().astype(int))
 
 
 def _telling_bins(stft: Stft, highest: float = np.inf) -> Array:

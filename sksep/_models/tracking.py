@@ -16,7 +16,6 @@ from .live_tuning import LiveTuning
 from .localization import BAND
 
 _STEP_DEGREES, _APART_DEGREES = 2, 15
-_MOST_CHANNELS = 8
 _LOADING = 0.15
 _LOOKS_A_SECOND = 8
 # A direction is trusted from this many seconds of onsets, spread evenly over the bins.
@@ -40,9 +39,7 @@ class Compass:
         cls, microphones: Array, elevation: float, distance: float, speed: float, stft: Stft
     ) -> "Compass":
         """Each template is the whitened power of a direction, less that of diffuse sound."""
-        channels = np.unique(np.linspace(0, len(microphones) - 1, _MOST_CHANNELS).round()).astype(
-            int
-        )
+        channels = geometry.spread_out(len(microphones))
         offsets = (microphones - microphones.mean(axis=0))[channels]
         top = min(int(np.searchsorted(stft.frequencies, BAND[1])), stft.n_bins - 1) // WIDTH
         bottom = min(round(BAND[0] / stft.bin_width / WIDTH), top - 1)

@@ -39,23 +39,15 @@ def unity(directions: Array, weights: Array) -> float:
     products = np.zeros((4, 4))
     for half in 0, 1:
         rows = changes[:, half::2].reshape(n_frames, -1)
-        order, n_end = (
-            np.linalg.eigh(rows @ rows.T)[1][:, -1].argsort(),
-            round(_END_SHARE * n_frames),
-        )
+        order = np.linalg.eigh(rows @ rows.T)[1][:, -1].argsort()
+        n_end = round(_END_SHARE * n_frames)
         # Each end is halved in time, so that its length can be measured without its noise.
         groups = [
             group
             for end in (order[:n_end], order[-n_end:])
             for group in np.array_split(np.sort(end), 2)
         ]
-        means = np.array(
-            [
-                (sums[group].sum(axis=0) / (totals[group].sum(axis=0) + _SHRINKAGE))[
-                    1 - half :: 2
-                ].ravel()
-                for group in groups
-            ]
-        )
+        each = (sums[own].sum(axis=0) / (totals[own].sum(axis=0) + _SHRINKAGE) for own in groups)
+        means = np.array([mean[1 - half :: 2].ravel() for mean in each])
         products += means @ means.T
     return float(products[:2, 2:].mean() / np.sqrt(max(products[0, 1] * products[2, 3], 1e-12)))

@@ -232,9 +232,8 @@ class Prior(Value):
         kinds = {kind._KIND: kind for kind in (EchoPrior, _ResponsePrior, GridPrior)}
         with read_archive(path, "prior", FORMAT_VERSION) as archive:
             n_values = sum(math.prod(archive.header(name)[0]) for name in archive)
-            if n_values > (
-                most := _VALUES_IN_ANY_FILE + _MOST_VALUES_A_BYTE * archive.stored_bytes
-            ):
+            most = _VALUES_IN_ANY_FILE + _MOST_VALUES_A_BYTE * archive.stored_bytes
+            if n_values > most:
                 raise OverLimitError(
                     f"it unpacks to {n_values} numbers, and the limit for a prior file of its "
                     f"size is {most}"
@@ -361,9 +360,8 @@ class EchoPrior(Prior):
     def _second_moments(self, stft: Stft, degrees: float = 0) -> Array:
         moments = hermitian.packed_outer(self.transfer(stft))
         if degrees and self._spacing is not None:
-            moments *= acoustics.blurred_coherence(self._spacing, stft.frequencies, degrees)[
-                :, None
-            ]
+            blur = acoustics.blurred_coherence(self._spacing, stft.frequencies, degrees)
+            moments *= blur[:, None]
         moments += self.diffuse_power[:, None, None] * self.coherence(stft)[:, None]
         return moments
 

@@ -70,9 +70,8 @@ class Separation(Value):
         names = self._layout.sources
         active = activity.from_variances(self.variances[: len(names)], self._stft)
         spans = activity.spans(active, self._stft, self.recording.duration)
-        return Turns((names[j], start, end) for j, start, end in spans).merged(
-            activity.LONGEST_PAUSE
-        )
+        found = Turns((names[j], start, end) for j, start, end in spans)
+        return found.merged(activity.LONGEST_PAUSE)
 
     @property
     def sample_rate(self) -> int:
