@@ -15,8 +15,10 @@ from sksep.metrics import sdr
 PAPER_MODE = {"dictionary": None, "gamma": 50, "n_fft": 1024, "n_iter": 20}
 
 
-def run_sections(description: str, sections: Sequence[Callable], n_mixtures: int = 4) -> None:
-    """Parse the command line, and print the tables that it asks for."""
+def run_sections(
+    description: str, sections: Sequence[Callable], n_mixtures: int = 4, **folders: str
+) -> None:
+    """Parse the command line, and print the tables that it asks for. ``folders`` add options."""
     by_name = {section.__name__: section for section in sections}
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     add = parser.add_argument
@@ -25,6 +27,8 @@ def run_sections(description: str, sections: Sequence[Callable], n_mixtures: int
     add("--measured", type=Path, help="a folder with rooms/ and recordings/: see the docs")
     add("--n-mixtures", type=int, default=n_mixtures, help="for each scene")
     add("-o", "--output", type=Path, default=Path("results"), help="a folder for figures")
+    for name, text in folders.items():
+        add(f"--{name}", type=Path, help=text)
     arguments = parser.parse_args()
     for name in set(arguments.sections) - by_name.keys():
         parser.error(f"there is no table {name!r}")

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from sksep._io.files import BUNDLED
 from sksep._io.refiner import load_network
 
-FEATURES = np.random.default_rng(0).normal(size=(2, 10, 384, 16)).astype(np.float32)
+FEATURES = np.random.default_rng(0).normal(size=(2, 18, 256, 16)).astype(np.float32)
 
 
 def run(script, **options):
@@ -40,11 +40,11 @@ def test_a_forked_child_runs_the_network_and_exits():
 import os, signal, sys, numpy
 from sksep._io.refiner import BUNDLED, load_network
 network = load_network(BUNDLED / "speech.onnx", 2)
-features = numpy.ones((2, 10, 384, 16), "float32")
-expected = network(features)
+features = numpy.ones((2, 18, 256, 16), "float32")
+expected = network.run(features)
 if not os.fork():
     signal.alarm(60)
-    sys.exit(not numpy.array_equal(network(features), expected))
+    sys.exit(not numpy.array_equal(network.run(features), expected))
 sys.exit(os.wait()[1] != 0)
 """)
 
@@ -58,9 +58,9 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 
 def test_an_older_refiner_is_not_told_to_upgrade(tmp_path):
     content, key = (BUNDLED / "speech.onnx").read_bytes(), b"sksep_refiner_version\x12\x01"
-    for version, advice in (b"0", "make it again"), (b"2", "upgrade sksep"):
+    for version, advice in (b"0", "make it again"), (b"3", "upgrade sksep"):
         path = tmp_path / f"{version.decode()}.onnx"
-        path.write_bytes(content.replace(key + b"1", key + version))
+        path.write_bytes(content.replace(key + b"2", key + version))
         with pytest.raises(ValueError, match=advice):
             load_network(path, 1)
 
@@ -72,5 +72,5 @@ def test_external_data_is_found_beside_its_model(tmp_path, name):
     model = onnx.load(BUNDLED / "speech.onnx")
     onnx.save(model, saved / "mine.onnx", save_as_external_data=True, location="weights")
     folder = shutil.move(saved, tmp_path / name)
-    expected = load_network(BUNDLED / "speech.onnx", 1)(FEATURES)
-    assert_array_equal(load_network(folder / "mine.onnx", 1)(FEATURES), expected)
+    expected = load_network(BUNDLED / "speech.onnx", 1).run(FEATURES)
+    assert_array_equal(load_network(folder / "mine.onnx", 1).run(FEATURES), expected)

@@ -1,14 +1,12 @@
 import lzma
 from pathlib import Path
 
-import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 
 from sksep import FullRankMAPSeparator, RoomGeometryPrior
 from sksep._io import refiner
 from sksep._io.files import BUNDLED
-from sksep._models.network import N_BINS, N_FEATURES
+from sksep.datasets import draw_conversation, make_mixtures, room_responses, table_scene
 
 WEIGHTS = BUNDLED / "speech.onnx"
 
@@ -19,16 +17,34 @@ def score(X, y, **parameters):
 
 
 def test_the_bundled_refiner_helps(duong):
-    assert score(*duong, refiner="speech") > score(*duong) + 0.5
-    assert WEIGHTS.stat().st_size < 5e6
+    assert score(*duong, refiner="speech") > score(*duong) + 1
+    assert WEIGHTS.stat().st_size < 10e6
 
 
-def test_a_long_input_in_runs_gives_what_one_run_does(rng, monkeypatch):
-    features = rng.normal(size=(2, N_FEATURES, N_BINS, 200)).astype(np.float32)
-    network = refiner.load_network(WEIGHTS, 1)
-    whole = network(features)
+@pytest.mark.parametrize("rate", [8000, 48000])
+def test_it_helps_an_array_at_any_rate(voices, rate):
+    scene = table_scene(4, [20, 110, 250])
+    data = make_mixtures(scene, voices, duration=3, sample_rate=rate, snr=30, max_order=10)
+    assert score(*data, refiner="speech") > score(*data) + 0.3
+
+
+def test_it_refines_an_estimate_that_has_no_background(duong):
+    assert score(*duong, dictionary=None, refiner="speech") > score(*duong, dictionary=None) + 0.3
+
+
+def test_dry_puts_the_late_reverberation_in_the_noise(voices):
+    scene = table_scene(4, [20, 150], t60=0.6)
+    spoken = draw_conversation(scene.names, voices, duration=8)
+    heard = spoken.record(room_responses(scene, max_order=20), scene)
+    data = [heard.recording], [heard.early_images()]
+    kept, dried = (score(*data, noise=True, refiner="speech", dry=dry) for dry in (False, True))
+    assert dried > kept + 0.5
+
+
+def test_a_long_input_in_runs_scores_what_one_run_does(duong, monkeypatch):
+    whole = score(*duong, refiner="speech", hop_length=512)
     monkeypatch.setattr(refiner, "_FRAMES_A_RUN", 1)
-    assert_allclose(network(features), whole, atol=1e-3)
+    assert score(*duong, refiner="speech", hop_length=512) == pytest.approx(whole, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +56,9 @@ def test_a_long_input_in_runs_gives_what_one_run_does(rng, monkeypatch):
             lambda content: content.replace(b"sksep_refiner", b"other_network"),
             "not a sksep refiner",
         ),
-        (lambda content: content.replace(b"_version\x12\x011", b"_version\x12\x012"), "upgrade"),
+        (lambda content: content.replace(b"_version\x12\x012", b"_version\x12\x013"), "upgrade"),
+        (lambda content: content.replace(b'"n_rounds": 2', b'"n_rounds": 0'), "damaged"),
+        (lambda content: content.replace(b'"slope"', b'"swoop"'), "damaged"),
         (lambda content: content[:2000000] + b"\xff" * 64 + content[2000064:], "damaged"),
     ],
 )

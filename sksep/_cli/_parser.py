@@ -203,10 +203,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--permute", action="store_true", help="find the best order, whatever the names")
     add("--json", action="store_true", help="print JSON")
 
-    summary, example = (
-        "learn each speaker's atoms from clean speech",
-        "voices/ann voices/bo -o team.npz",
-    )
+    summary = "learn each speaker's atoms from clean speech"
+    example = "voices/ann voices/bo -o team.npz"
     add = add_command(commands, "learn-dictionary", summary, example).add_argument
     add("speakers", type=Path, nargs="+", metavar="SPEAKER_DIR", help="named after its speaker")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the dictionary")
@@ -218,7 +216,8 @@ def build_parser() -> argparse.ArgumentParser:
     add = add_command(commands, "train-refiner", summary, "--data voices -o mine.onnx").add_argument
     add("--data", type=Path, required=True, metavar="FOLDER", help="a subfolder for each speaker")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the ONNX file")
-    add("--n-steps", type=int, default=12000, metavar="N", help="in all (default: 12000)")
+    add("--noise", type=Path, metavar="FOLDER", help="other sounds, for sources and backgrounds")
+    add("--n-steps", type=int, default=16000, metavar="N", help="in all (default: 16000)")
     add("--device", help="a PyTorch device (default: a CUDA GPU if there is one)")
     add("--seed", type=int, default=0, metavar="N", help="(default: 0)")
     return parser

@@ -14,6 +14,7 @@ def run(arguments: Namespace) -> None:
         train_refiner(
             arguments.data,
             arguments.output,
+            noise=arguments.noise,
             n_steps=arguments.n_steps,
             device=arguments.device,
             n_jobs=arguments.n_jobs,

@@ -57,6 +57,8 @@ class Estimate:
     """The M that the covariances were drawn to, if any."""
     has_background: bool = False
     """Whether the last of the n is the background, and no source."""
+    sources: Array | None = None
+    """Which of the recording's sources it has, if not all."""
     parts: tuple[Part, ...] = ()
     """If there are any, they make the images, and ``covariances`` only sums them up. All the
     covariances are then normalized."""

@@ -77,6 +77,10 @@ class FullRankMAPSeparator(Separator):
         A network that sharpens the variances. A callable is ``f(spectra, estimate)``, with
         spectra of shape ``(n_bins, n_frames, n_channels)`` and a :class:`BlockEstimate`. It gives
         new variances or masks, for that block's frames or for the whole recording's.
+    dry : bool, default=False
+        Make images for a speech recogniser, best after :class:`Dereverberator`. The refiner
+        puts late reverberation in the noise image, and each known turn is blended with a
+        beamformer's output. It acts only with ``noise=True``.
     block_duration : float, optional
         Longer recordings are separated in blocks of at most this many seconds of sound.
         By default 30, or less where that would take too much memory.
@@ -125,6 +129,7 @@ class FullRankMAPSeparator(Separator):
         noise: bool = False,
         refiner: Any = None,
         *,
+        dry: bool = False,
         block_duration: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -140,6 +145,7 @@ class FullRankMAPSeparator(Separator):
         self.n_sources = n_sources
         self.noise = noise
         self.refiner = refiner
+        self.dry = dry
         self.block_duration = block_duration
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -172,6 +178,7 @@ class FullRankMAPSeparator(Separator):
             check_integer("n_iter", self.n_iter, 1)
         check_choice("init", self.init, ["prior", "blind"])
         check_choice("noise", self.noise, [False, True])
+        check_choice("dry", self.dry, [False, True])
         check_n_sources(self.n_sources, recording, "init='blind'" if self.init == "blind" else None)
         check_dictionary(self.dictionary, recording, allow_none=True)
         if self._is_guided(recording) and not recording.n_sources:
@@ -233,6 +240,10 @@ class FullRankMAPSeparator(Separator):
         gamma = auto if is_auto(self.gamma) else float(self.gamma)
         return min(gamma * (self._m(recording) + recording.n_channels), 1e30)
 
+    @property
+    def _is_dry(self) -> bool:
+        return bool(self.dry and self.noise)
+
     def _is_guided(self, recording: Recording) -> bool:
         return recording.turns is not None and self.init == "prior"
 
@@ -253,6 +264,7 @@ class FullRankMAPSeparator(Separator):
             tuning.seat_kappa if is_auto(self.gamma) else self._kappa(recording),
             self._network(stft),
             self._has_noise,
+            self._is_dry,
             tuning,
         )
         return Plan(
@@ -300,7 +312,7 @@ class FullRankMAPSeparator(Separator):
         if self.refiner is None or callable(self.refiner):
             return None
         path = check_refiner(self.refiner, stft)
-        return NetworkRefiner(partial(load_network, path), self._tuning)
+        return NetworkRefiner(partial(load_network, path), stft, self._is_dry)
 
     def _with_own_refiner(self, model: Model, recording: Recording, stft: Stft) -> Model:
         if not callable(self.refiner):

@@ -49,5 +49,7 @@ def meeting_pipeline(
     return make_pipeline(
         Diarizer(n_sources, n_jobs=n_jobs, verbose=verbose),
         *drying,
-        FullRankMAPSeparator(noise=True, refiner="speech", n_jobs=n_jobs, verbose=verbose),
+        FullRankMAPSeparator(
+            noise=True, refiner="speech", dry=dereverberate, n_jobs=n_jobs, verbose=verbose
+        ),
     )

@@ -96,12 +96,12 @@ def write_archive(path: PathLike, version: int, arrays: Mapping[str, Any]) -> No
 
 @contextmanager
 def read_archive(path: PathLike, kind: str, version: int) -> Iterator[Archive]:
-    """Open an archive. Any failure to use its arrays is reported as damage to the file."""
+    """Open an archive of up to some version. A failure to use its arrays is reported as damage."""
     with Path(path).open("rb") as file, naming(path):
         try:
             with zipfile.ZipFile(file) as listing:
                 archive = Archive(listing, file)
-                if (found := int(archive.read("version", ()))) == version:
+                if 1 <= (found := int(archive.read("version", ()))) <= version:
                     yield archive
                     return
         except OverLimitError:

@@ -21,6 +21,7 @@ from .._kernels.hermitian import pack
 from .._kernels.passes import VARIANCE_FLOOR
 from . import acoustics
 from .background import Background
+from .beamformer import beamform
 from .full_rank import Fit, Refiner
 from .gaussian import fit_free_variances
 from .tuning import Tuning
@@ -28,6 +29,7 @@ from .tuning import Tuning
 _LOADING = 1e-6
 # Overlaps count this much toward a person's place, so that one who is never alone has one.
 _OVERLAP_WEIGHT = 1e-3
+_HIGHEST_HZ = 4000  # Above this, a beamformer saves no words.
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,9 @@ def _scatter(frames: Spectra, weights: Array, heard: Array) -> Array:
 
 
 class _Stretch(NamedTuple):
-    """Some frames of a block, the sources that sound in them, and their estimate."""
+    """Some frames of a block, and the estimate of the sources that sound in them."""
 
     frames: Array
-    sources: Array
     estimate: Estimate
 
 
@@ -92,6 +93,8 @@ class ConversationModel(Model):
     """The weight of what is known of a person's place against one turn or overlap."""
     refiner: Refiner | None
     has_noise: bool
+    dry: bool
+    """Whether the images are for a recogniser, and need not hold all of their people's sound."""
     tuning: Tuning
 
     def step(
@@ -103,11 +106,7 @@ class ConversationModel(Model):
         latest = (usual if state is None else state).copy()
         expected = usual + self.tuning.latest_share * (latest - usual)
 
-        turns = [
-            (j, own[run])
-            for j, own in enumerate(map(np.flatnonzero, audible))
-            for run in consecutive(frames.index[own])
-        ]
+        turns = self._turns(frames)
         is_alone = audible.sum(axis=0) == 1
         solos = threads.map(
             partial(self._fit_solo, frames, expected, background),
@@ -124,6 +123,14 @@ class ConversationModel(Model):
         overlaps = threads.map_nested(fit, sorted(runs, key=len, reverse=True))
         summary = np.concatenate([latest, background.covariance[:, None]], axis=1)
         return latest, _assemble(frames, solos, overlaps, summary)
+
+    def _turns(self, frames: Spectra) -> list[tuple[int, Array]]:
+        """Give each turn's source, and its frames among those of a block."""
+        return [
+            (j, own[run])
+            for j, own in enumerate(map(np.flatnonzero, self.audible[:, frames.index]))
+            for run in consecutive(frames.index[own])
+        ]
 
     def _usual_places(self, frames: Spectra) -> Array:
         seating = self.seating
@@ -147,8 +154,12 @@ class ConversationModel(Model):
             fit_free_variances(
                 own, variances, covariances, prior, self.kappa, n_iter, Threads(), smooth=False
             )
-        estimate = Estimate(variances, covariances, has_background=True)
-        return _Stretch(alone, np.array([j]), estimate.normalized())
+        estimate = Estimate(
+            variances, covariances, prior=prior, has_background=True, sources=np.array([j])
+        )
+        if self.refiner is not None and len(alone):
+            estimate = self.refiner(own, estimate, Threads())
+        return _Stretch(alone, estimate.normalized())
 
     def _fit_overlap(
         self,
@@ -179,21 +190,33 @@ class ConversationModel(Model):
         estimate = self.fit(sources)(
             own, np.stack(places, axis=1), kappa, background, threads, gates
         )
+        estimate = replace(estimate, sources=sources)
         if self.refiner is not None:
             estimate = self.refiner(own, estimate, threads)
         estimate = estimate.normalized()
         estimate.variances[:-1] *= gates[:, None]
         variances = estimate.variances[..., np.searchsorted(around, together)]
-        return _Stretch(together, sources, replace(estimate, variances=variances))
+        return _Stretch(together, replace(estimate, variances=variances))
 
     def render(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Array:
         """With no image for the background, leave it to those who talk, and the others silent."""
         images = super().render(frames, estimate, threads)
+        if self.dry:
+            threads.map(partial(self._steady, frames, images), self._turns(frames))
         if not self.has_noise:
             rest, audible = frames.values - images.sum(axis=0), self.audible[:, frames.index]
             for image, share in zip(images, audible / audible.sum(axis=0), strict=True):
                 image[..., : frames.n_frames] += np.float32(share) * rest[..., : frames.n_frames]
         return images
+
+    def _steady(self, frames: Spectra, images: Array, turn: tuple[int, Array]) -> None:
+        """Draw one turn of an image toward its beamformer's, in place."""
+        j, own = turn
+        where = np.s_[: int(_HIGHEST_HZ / self.stft.bin_width), :, own[0] : own[-1] + 1]
+        image = images[j][where]
+        image += np.float32(self.tuning.beamformed) * (
+            beamform(frames.values[where], image) - image
+        )
 
 
 def _assemble(
@@ -201,9 +224,9 @@ def _assemble(
 ) -> Estimate:
     """Put the stretches of a block together."""
     variances, parts = np.zeros((summary.shape[1], *frames.power.shape), np.float32), []
-    for where, sources, estimate in (*solos, *overlaps):
-        if len(where):
-            rows = np.append(sources, len(variances) - 1)
+    for where, estimate in (*solos, *overlaps):
+        if len(where) and estimate.sources is not None:
+            rows = np.append(estimate.sources, len(variances) - 1)
             for row, found in zip(rows, estimate.variances, strict=True):
                 put_frames(variances[row], where, found)
             parts.append(Part(where, rows, estimate.covariances))

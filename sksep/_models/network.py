@@ -1,108 +1,70 @@
-"""Sharpening the variances with a network: its inputs, which training shares, and its use.
-
-No input depends on the array, so one network serves them all. It sees the lowest ``N_BINS``
-bins of a window of about 128 ms, which is up to 3 kHz, where speech has its energy.
-"""
+"""Sharpening the variances with a network."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 
 from .._basics.types import Array
-from .._engine.model import Estimate, wiener_filter
-from .._engine.spectra import Spectra, real_dot
-from .._engine.threads import Threads, even_slices
+from .._engine.model import Estimate
+from .._engine.spectra import Spectra
+from .._engine.stft import Stft
+from .._engine.threads import Threads
 from .._kernels.passes import VARIANCE_FLOOR
-from .density import DirectionDensity, softmax
-from .tuning import Tuning
-
-Network: TypeAlias = Callable[[Array], Array]
-"""Maps features, ``(n_sources, N_FEATURES, N_BINS, n_frames)``, to the logarithm of each
-source's share of the variance up to a constant, ``(n_sources, N_BINS, n_frames)``."""
-
-N_BINS = 384
-N_FEATURES = 10
-SHARE_FEATURE, SHARE_SCALE = 0, 4.0
-"""The feature that holds the logarithm of the present share, and what it is divided by."""
-_TINY = np.float32(1e-12)
+from .features import Evidence, View
 
 
 @dataclass(frozen=True)
-class LowBand:
-    """The bins that the network sees, with each R scaled to a trace of ``n_channels``."""
+class Network:
+    """A trained network."""
 
-    spectra: Spectra
-    estimate: Estimate
-
-    @classmethod
-    def of(cls, spectra: Spectra, estimate: Estimate) -> "LowBand":
-        assert estimate.prior is not None
-        low = Estimate(
-            estimate.variances[:, :N_BINS],
-            estimate.covariances[:N_BINS],
-            estimate.loss,
-            estimate.prior[:N_BINS],
-            estimate.has_background,
-        )
-        return cls(replace(spectra, values=spectra.values[:N_BINS]), low.normalized())
-
-    def features(self, threads: Threads) -> Array:
-        """Give the network's input for the sources, over the padded frames."""
-        estimate, power = self.estimate, self.spectra.power
-        images = wiener_filter(self.spectra, estimate, threads, estimate.n_sources)
-        out = np.empty((len(images), N_FEATURES, *power.shape), np.float32)
-        level = power.sum() / np.float32(N_BINS * self.spectra.n_frames) + _TINY
-
-        def fill(bins: slice) -> None:
-            assert estimate.prior is not None
-            x, variances = self.spectra.values[bins], estimate.variances[:, bins]
-            energy = power[bins] * np.float32(x.shape[1]) + _TINY
-            total = variances.sum(axis=0)
-            own = out[:, :, bins]
-            own[:, SHARE_FEATURE] = (
-                np.log(variances[: len(images)] / total + np.float32(1e-4)) / SHARE_SCALE
-            )
-            own[:, 1] = np.log(real_dot(images[:, bins], images[:, bins]) / energy + 1e-4) / 4
-            own[:, 2] = np.clip(real_dot(images[:, bins], x) / energy, -1, 2) * 2
-            own[:, 3] = np.log(power[bins] / level + 1e-6) / 4 + 1
-            own[:, 4] = np.log((power[bins] + 1e-6 * level) / (total + 1e-6 * level)) / 2
-            own[:, 5] = np.log2(np.arange(bins.start, bins.stop) + 8)[:, None] / 2 - 3
-            for k, covariances in (6, estimate.covariances), (8, estimate.prior):
-                # How much likelier the direction is under each source than under their mean.
-                each = covariances[bins, : len(images)]
-                every = np.concatenate([each, each.mean(axis=1, keepdims=True)], axis=1)
-                densities = DirectionDensity.of(every)(x)
-                likelihood = densities[:-1] - densities[-1]
-                own[:, k] = np.clip(likelihood / x.shape[1], -4, 4) * 1.5
-                own[:, k + 1] = softmax(likelihood) * 2
-
-        threads.map(fill, even_slices(N_BINS, 8))
-        return out
+    view: View
+    run: Callable[[Array], Array]
+    """Maps features to ``(n_sources, n_rows, n_frames)`` changes of the log shares."""
 
 
 @dataclass(frozen=True)
 class NetworkRefiner:
-    """Deals the low band's variance out among the sources anew. The background keeps its own.
+    """Deals the variance out anew. Each round is shown the images of the one before.
 
-    One round is all that pays: R fitted again to the new variances, or even to the true
-    ones, adds only 0.1 to 0.2 dB.
+    R stays: fitting it again, even to the true variances, adds only 0.1 to 0.2 dB.
     """
 
     load: Callable[[int], Network]
     """Gives the network for a number of threads."""
-    tuning: Tuning
+    stft: Stft
+    dry: bool
+    """Whether late reverberation is to go to the background."""
 
     def __call__(self, frames: Spectra, estimate: Estimate, threads: Threads) -> Estimate:
         """Refine an estimate in place."""
-        band, n = LowBand.of(frames, estimate), estimate.n_sources
-        features, variances = band.features(threads), band.estimate.variances
-        has_spare_channels = frames.values.shape[1] > n
-        trust = self.tuning.spare_trust if has_spare_channels else self.tuning.trust
-        before = SHARE_SCALE * features[:, SHARE_FEATURE]
-        shares = softmax(before + trust * (self.load(threads.count)(features) - before))
-        variances[:n] = shares * variances[:n].sum(axis=0) + VARIANCE_FLOOR
-        estimate.variances[:, :N_BINS] = variances
-        estimate.covariances[:N_BINS] = band.estimate.covariances
+        network, n_sources = self.load(threads.count), estimate.n_sources
+        view = network.view
+        if not estimate.has_background:
+            view = replace(view, has_background=False)
+        if n_sources == 1 and not view.has_background:
+            return estimate
+        evidence = Evidence.of(view, frames, _with_background(estimate), self.stft, self.dry)
+        trust = np.float32(view.trust[frames.values.shape[1] > n_sources])
+        variances = evidence.estimate.variances
+        change: Array = np.zeros((), np.float32)
+        for _ in range(view.n_rounds):
+            change = change + trust * network.run(evidence.features(variances, threads))
+            variances = evidence.changed(change)
+        n, n_bins = len(estimate.variances), variances.shape[1]
+        estimate.variances[:, :n_bins] = variances[:n]
+        estimate.covariances[:n_bins] = evidence.estimate.covariances[:, :n]
         return estimate
+
+
+def _with_background(estimate: Estimate) -> Estimate:
+    """Give an estimate that has none a background of nothing."""
+    if estimate.has_background:
+        return estimate
+    nothing = np.full_like(estimate.variances[:1], VARIANCE_FLOOR)
+    return replace(
+        estimate,
+        variances=np.concatenate([estimate.variances, nothing]),
+        covariances=np.hstack([estimate.covariances, estimate.covariances[:, :1]]),
+        has_background=True,
+    )

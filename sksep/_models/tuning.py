@@ -91,11 +91,6 @@ class Tuning:
     loudest_background: float = 0.6
     """A floor with more of the power than this is the sound itself."""
 
-    trust: float = 0.8
-    """The weight of the refiner's logits against the model's own. A mean beats either."""
-    spare_trust: float = 0.5
-    """The same with more channels than sources, where the model is already good."""
-
     lead: float = 0.04
     """Seconds before a turn in which its owner may be heard. More makes overlaps of nothing."""
     tail: float = 0.3
@@ -116,3 +111,5 @@ class Tuning:
     """The frames on each side that are fitted with an overlap, for the refiner to hear."""
     overlap_iterations: int = 14
     """Enough when the places are known. More gain nothing."""
+    beamformed: float = 0.6
+    """A beamformer's share of a dry track. Less leaves holes that cost words, and more, noise."""

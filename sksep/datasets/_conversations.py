@@ -141,13 +141,17 @@ class RecordedConversation:
         ``seconds`` counts from the direct sound, the first tap with half the largest's height.
         """
         n_taps = round(check_number("seconds", seconds, positive=True) * self.recording.sample_rate)
-        height = abs(self.responses).max(axis=3)
-        direct = (height >= height.max(axis=2, keepdims=True) / 2).argmax(axis=2)
-        early = np.arange(height.shape[2]) <= direct[..., None] + n_taps
-        return _play(self.conversation, self.responses * early[..., None], self.poses)
+        return _play(self.conversation, early_part(self.responses, n_taps), self.poses)
 
     def __repr__(self) -> str:
         return f"RecordedConversation({self.recording})"
+
+
+def early_part(responses: Array, n_taps: int) -> Array:
+    """Silence ``(..., n_times, n_channels)`` responses from ``n_taps`` after the direct sound."""
+    height = abs(responses).max(axis=-1)
+    direct = (height >= height.max(axis=-1, keepdims=True) / 2).argmax(axis=-1)
+    return responses * (np.arange(height.shape[-1]) <= direct[..., None] + n_taps)[..., None]
 
 
 def _play(conversation: Conversation, responses: Array, poses: Array) -> Array:

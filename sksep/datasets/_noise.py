@@ -57,11 +57,16 @@ def background(
     else:
         unrelated = _excerpts(_sound(noise, sample_rate, rng), len(speech), scene.n_channels, rng)
         spectrum = np.ones(stft.n_bins)
-    with Threads():
-        mixing = spectrum[:, None, None] * _coherence_root(scene, stft)
-        field = stft.inverse(stft.forward(unrelated) @ mixing.astype(np.float32), len(speech))
+    field = diffuse_field(unrelated, scene, stft, spectrum)
     field += _HISS * _rms(field) * rng.standard_normal(speech.shape, np.float32)
     return field * (_rms(speech) / _rms(field) * 10 ** (-float(snr) / 20))
+
+
+def diffuse_field(unrelated: Array, scene: Scene, stft: Stft, spectrum: Array) -> Array:
+    """Filter ``(n_times, n_channels)`` unrelated signals, and make them come from all around."""
+    with Threads():
+        mixing = spectrum[:, None, None] * _coherence_root(scene, stft)
+        return stft.inverse(stft.forward(unrelated) @ mixing.astype(np.float32), len(unrelated))
 
 
 def _rms(audio: Array) -> float:

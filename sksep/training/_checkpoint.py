@@ -7,13 +7,15 @@ from typing import Any
 import torch
 
 from .._io.archive import read_archive, write_archive
+from ._network import DESIGN, FIRST_DESIGN, Design, RefinerNetwork
 
-FORMAT_VERSION = 1
+_DESIGNS = {1: FIRST_DESIGN, 2: DESIGN}
+"""The network of each format version."""
 _MOST_MOMENTS = 4  # Of one weight: Adam keeps three arrays, with its count of steps.
 
 
 def save_checkpoint(
-    path: Path, network: torch.nn.Module, optimizers: Sequence[torch.optim.Optimizer], step: int
+    path: Path, network: RefinerNetwork, optimizers: Sequence[torch.optim.Optimizer], step: int
 ) -> None:
     """Write the weights, the optimisers' moments and the step."""
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
@@ -21,14 +23,21 @@ def save_checkpoint(
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{index}/{name}": value for name, value in moments.items()}
     arrays = {name: value.cpu().numpy() for name, value in tensors.items()}
-    write_archive(path, FORMAT_VERSION, {"step": step, **arrays})
+    [version] = (version for version, design in _DESIGNS.items() if design == network.design)
+    write_archive(path, version, {"step": step, **arrays})
+
+
+def checkpoint_design(path: Path) -> Design:
+    """Give the design of a checkpoint's network."""
+    with read_archive(path, "checkpoint", max(_DESIGNS)) as archive:
+        return _DESIGNS[int(archive["version"])]
 
 
 def load_checkpoint(
     path: Path, network: torch.nn.Module, optimizers: Sequence[torch.optim.Optimizer]
 ) -> int:
     """Restore what :func:`save_checkpoint` wrote, and give the step."""
-    with read_archive(path, "checkpoint", FORMAT_VERSION) as archive:
+    with read_archive(path, "checkpoint", max(_DESIGNS)) as archive:
         weights = {
             name: torch.from_numpy(archive.read(f"network/{name}", tuple(value.shape)))
             for name, value in network.state_dict().items()

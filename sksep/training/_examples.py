@@ -1,110 +1,205 @@
-"""Random rooms and talkers, separated by the default: what the refiner learns to mend."""
+"""Random recordings, separated by the default: what the refiner learns to mend."""
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.signal import lfilter, resample_poly
+from scipy.signal import resample_poly
 
 from .._basics.types import Array
 from .._engine.model import Estimate
-from .._engine.spectra import Spectra
+from .._engine.spectra import Spectra, take_frames
 from .._engine.stft import Stft
 from .._engine.threads import Threads
+from .._estimators.dereverberator import Dereverberator
 from .._estimators.full_rank import FullRankMAPSeparator
-from .._estimators.geometry_prior import scene_prior
-from .._models.network import N_BINS, LowBand
+from .._models.features import Evidence, View
+from .._models.full_rank import Refiner
 from .._values.recording import Recording
-from ..datasets import mix, perturb_scene, random_scene, room_responses
-from ..datasets._simulate import excerpt
+from .._values.turns import Turns
+from ..datasets import draw_conversation, mix
+from ..datasets._conversations import early_part
+from ..datasets._noise import background
+from ._rooms import Place
+from ._sounds import RATE, Sounds
 
-SPEECH_RATE = 16000
-CROP_FRAMES = 48
-# The network sees nothing above 3 kHz, so rooms are simulated at half the rate.
-_STFT = Stft.at(SPEECH_RATE // 2)
-_CHANNELS = {2: 0.7, 3: 0.12, 4: 0.09, 5: 0.01, 6: 0.03, 7: 0.01, 8: 0.04}
-_SOURCES = {2: 0.15, 3: 0.33, 4: 0.44, 5: 0.08}
+Key = TypeVar("Key")
+
+_CHANNELS = {2: 0.62, 3: 0.08, 4: 0.16, 5: 0.01, 6: 0.05, 7: 0.03, 8: 0.04, 12: 0.01}
+_SOURCES = {2: 0.15, 3: 0.35, 4: 0.45, 5: 0.05}
+_KINDS = {"talk": 0.63, "babble": 0.1, "conversation": 0.07, "music": 0.1, "noises": 0.1}
+_RECORDINGS_A_ROOM = 2
+_FEWEST_FRAMES = 16
+_SOLOS_A_CONVERSATION = 2
 
 
 @dataclass(frozen=True)
 class Example:
-    """The low band of a separated mixture, with its features and its true images."""
+    """What a refiner is given for one block, and the true images at two of its channels."""
 
-    band: LowBand
-    features: Array
+    evidence: Evidence
+    channels: Array
     references: Array
+    """Complex ``(n_sources, n_bins, 2, padded frames)``."""
+    kind: str
 
-    def crop(self, start: int, n_frames: int) -> tuple[Array, Spectra, Estimate, Array]:
-        """Give the features, spectra, estimate and references of some frames."""
-        features, values, variances, references = (
-            np.ascontiguousarray(array[..., start : start + n_frames])
-            for array in (
-                self.features,
-                self.band.spectra.values,
-                self.band.estimate.variances,
-                self.references,
-            )
+    def crop(self, start: int, n_frames: int) -> "Example":
+        """Give some of the frames."""
+        frames, evidence = np.arange(start, start + n_frames), self.evidence
+        spectra = evidence.spectra.take(frames)
+        estimate = replace(
+            evidence.estimate, variances=take_frames(evidence.estimate.variances, frames, 1)
         )
-        estimate = replace(self.band.estimate, variances=variances)
-        return features, Spectra(values, n_frames, 1.0), estimate, references
+        evidence = replace(evidence, spectra=spectra, estimate=estimate)
+        return Example(evidence, self.channels, take_frames(self.references, frames), self.kind)
 
 
-def _pick(odds: dict[int, float], rng: np.random.Generator) -> int:
-    return int(rng.choice(list(odds), p=list(odds.values())))
+class _Take(NamedTuple):
+    """A recording, and the images to be had from it."""
+
+    recording: Recording
+    images: Array
+    dry: bool
 
 
-def _talk(voice: Recording, n_times: int, rng: np.random.Generator) -> Array:
-    """Give speech at another speed, tone and level, perhaps with a pause."""
-    down = int(rng.integers(35, 46))
-    signal = resample_poly(excerpt(voice.audio[:, 0], n_times * down // 20 + 1, rng), 20, down)
-    signal = lfilter([1, rng.uniform(-0.6, 0.6)], [1], signal[:n_times])
-    signal *= 10 ** (rng.uniform(-4, 4) / 20) / (signal.std() or 1)
-    if rng.random() < 0.25:
-        start, length = rng.integers(n_times), rng.integers(n_times // 8, 2 * n_times // 3)
-        signal[max(start - length // 2, 0) : start + length // 2] = 0
-    return signal.astype(np.float32)
+class _Spy(FullRankMAPSeparator):
+    """Keeps what a refiner would be given."""
+
+    seen: list[tuple[Spectra, Estimate]]
+
+    def _network(self, stft: Stft) -> Refiner:
+        def keep(frames: Spectra, estimate: Estimate, threads: Threads) -> Estimate:
+            own = replace(estimate, variances=estimate.variances.copy())
+            self.seen.append((frames, own))
+            return estimate
+
+        return keep
 
 
-def _color(responses: Array, rng: np.random.Generator) -> Array:
-    """Give each microphone its own tone, and sometimes a baffle that shades each source."""
-    n_sources, _, n_channels = responses.shape
-    tone = rng.normal(size=(1, n_channels, 3)) * [0.1, 0.04, 0.04] * rng.random()
+def _pick(odds: dict[Key, float], rng: np.random.Generator) -> Key:
+    return list(odds)[rng.choice(len(odds), p=list(odds.values()))]
+
+
+def make_examples(
+    view: View, sounds: Sounds, rng: np.random.Generator, threads: Threads
+) -> list[Example]:
+    """Simulate a room and a few recordings in it, and separate them."""
+    kind, rate = _pick(_KINDS, rng), RATE // (2 if rng.random() < 0.1 else 1)
+    n_channels, n_sources = _pick(_CHANNELS, rng), _pick(_SOURCES, rng)
+    n_strays = int(rng.random() < 0.12)
+    if kind == "babble":
+        n_sources, n_strays = int(rng.choice([1, 2, 2, 2, 3])), int(rng.choice([0, 0, 3, 5]))
+    if kind == "conversation" and rng.random() < 0.5:
+        n_channels = int(rng.choice([4, 4, 6, 7]))
+    place = Place.draw(n_channels, n_sources + n_strays, rate, rng)
+    examples = []
+    for _ in range(_RECORDINGS_A_ROOM if kind != "conversation" else 1):
+        with warnings.catch_warnings(action="ignore"):  # Scenes are wrong on purpose.
+            take = _record(kind, place, n_sources, sounds, rng)
+            examples += _separate(view, take, kind, rng, threads)
+    return examples
+
+
+def _record(
+    kind: str, place: Place, n_sources: int, sounds: Sounds, rng: np.random.Generator
+) -> _Take:
+    rate, responses, turns = place.sample_rate, place.heard(rng), None
+    n_times = int(RATE * (30 if kind == "conversation" else rng.uniform(3.5, 11)))
+    if kind == "conversation":
+        voices = [Recording(talk, RATE) for talk in sounds.talkers(n_sources, 15 * RATE, rng)]
+        names = [f"talker{j}" for j in range(n_sources)]
+        spoken = draw_conversation(names, voices, duration=n_times / RATE, random_state=rng)
+        signals, turns = list(spoken.signals), _found_turns(spoken.turns, rng)
+    else:
+        signals = _signals(kind, n_sources, n_times, sounds, rng)
+    for _ in responses[n_sources:]:
+        is_talk = kind == "babble" or rng.random() < 0.3
+        signals.append((sounds.babble if is_talk else sounds.noise)(n_times, rng))
+    signals = list(resample_poly(signals, rate, RATE, axis=1))
+    images = mix(signals, responses)
+
+    audio = images[:n_sources].sum(axis=0)
+    noises = []
+    if len(images) > n_sources:
+        strays, snr = images[n_sources:].sum(axis=0), rng.uniform(5, 17)
+        noises.append(strays * (audio.std() / strays.std() * 10 ** (-snr / 20)))
+    elif kind == "babble":
+        babble = Recording(sounds.babble(3 * n_times, rng), RATE)
+        noises.append(background(audio, place.scene, rate, rng.uniform(4, 17), babble, rng))
+    if rng.random() < (0.95 if turns else 0.3):
+        sound = Recording(sounds.noise(2 * n_times, rng), RATE) if rng.random() < 0.35 else None
+        noises.append(background(audio, place.scene, rate, rng.uniform(8, 35), sound, rng))
     if rng.random() < 0.3:
-        tone = tone + rng.normal(size=(n_sources, n_channels, 1)) * [0.3, -0.25, 0] * rng.random()
-    taps = np.broadcast_to(tone + np.array([1, 0, 0]), (n_sources, n_channels, 3))
-    return np.einsum("jik,kjti->jti", taps, [np.roll(responses, k, axis=1) for k in range(3)])
+        hiss = rng.standard_normal(audio.shape, np.float32)
+        noises.append(hiss * audio.std() * 10 ** -rng.uniform(1.3, 3.5))
+
+    prior = None if turns else place.prior(np.arange(n_sources), rng)
+    recording = Recording(audio + sum(noises), rate, prior=prior, turns=turns)
+    dry = rng.random() < (0.6 if turns else 0.08 * (kind in ("talk", "babble")))
+    if dry:
+        images = mix(signals, early_part(responses, round(0.05 * rate)))
+        if rng.random() < 0.85:
+            [recording] = Dereverberator(n_jobs=1).transform([recording])
+    order = [names.index(name) for name in turns.names] if turns else range(n_sources)
+    return _Take(recording, images[order], dry)
 
 
-def make_example(voices: list[Recording], rng: np.random.Generator, threads: Threads) -> Example:
-    """Simulate a mixture of 3.5 to 10 s, and separate it with a mismeasured scene."""
-    rate = int(_STFT.sample_rate)
-    scene = random_scene(_pick(_CHANNELS, rng), _pick(_SOURCES, rng), rng)
-    n_times = int(rate * rng.uniform(3.5, 10))
-    chosen = np.resize(rng.permutation(len(voices)), scene.n_sources)
-    responses = room_responses(scene, rate)
-    if rng.random() < 0.5:
-        responses = _color(responses, rng)
-    images = mix([_talk(voices[index], n_times, rng) for index in chosen], responses)
-    mixture = images.sum(axis=0)
-    if rng.random() < 0.5:
-        noise = lfilter([1], [1, -rng.uniform(0, 0.95)], rng.normal(size=mixture.shape), axis=0)
-        mixture += noise / noise.std() * mixture.std() * 10 ** (-rng.uniform(20, 60) / 20)
+def _signals(
+    kind: str, n_sources: int, n_times: int, sounds: Sounds, rng: np.random.Generator
+) -> list[Array]:
+    """Give sources that all sound at once, at uneven levels, and some with a pause."""
+    signals = sounds.talkers(n_sources, n_times, rng)
+    if kind in ("music", "noises"):
+        count = n_sources if rng.random() < 0.6 else int(rng.integers(1, n_sources))
+        noises = [sounds.noise(n_times, rng) for _ in range(count * (kind == "noises"))]
+        signals[:count] = noises or sounds.band(count, n_times, rng)
+    spread = rng.choice([1, 3, 6])
+    for signal in signals:
+        signal *= 10 ** (rng.uniform(-spread, spread) / 20)
+        if rng.random() < 0.15:
+            start, length = rng.integers(n_times), rng.integers(n_times // 8, 2 * n_times // 3)
+            signal[max(start - length // 2, 0) : start + length // 2] = 0
+    return signals
 
-    n_echoes = 0
-    if rng.random() < 0.65:
-        azimuth, distance, t60 = rng.uniform(0, [6, 0.25, 0.5])
-        scene = perturb_scene(scene, azimuth, distance, t60, random_state=rng)
-    elif rng.random() < 0.4:
-        n_echoes = int(rng.integers(1, 7))
-    recording = Recording(mixture, rate, prior=scene_prior(scene, n_echoes))
-    separator = FullRankMAPSeparator().fit([recording])
-    with warnings.catch_warnings(action="ignore"):  # The scene is wrong on purpose.
-        [(spectra, estimate)] = (p.fit for p in separator.run(recording, threads).pieces if p.fit)
-    if estimate.prior is None or spectra.n_frames < CROP_FRAMES:
-        return make_example(voices, rng, threads)
-    band, n = LowBand.of(spectra, estimate), estimate.n_sources
-    features = band.features(threads)
-    sources = Estimate(band.estimate.variances[:n], band.estimate.covariances[:, :n].copy())
-    truths = [_STFT.analyze(image).take(spectra.index) for image in images]
-    references = [truth.values[:N_BINS] * (truth.scale / (spectra.scale or 1)) for truth in truths]
-    return Example(LowBand(band.spectra, sources), features, np.stack(references))
+
+def _found_turns(turns: Turns, rng: np.random.Generator) -> Turns:
+    """Move the ends of the turns, as a diarizer would."""
+    moved = [
+        (name, max(start - abs(rng.normal(0, 0.1)), 0), end + abs(rng.normal(0, 0.15)))
+        for name, start, end in turns
+    ]
+    return Turns(moved).merged()
+
+
+def _separate(
+    view: View, take: _Take, kind: str, rng: np.random.Generator, threads: Threads
+) -> list[Example]:
+    recording, spy = take.recording, _Spy(noise=True, random_state=int(rng.integers(1 << 30)))
+    spy.seen = []
+    try:
+        run = spy.fit([recording]).run(recording, threads, mono=True, quiet=True)
+    except ValueError:  # A tiny array that hears one steady sound is mono in effect.
+        return []
+    for _ in run.pieces:
+        pass
+    channels = rng.permutation(recording.n_channels)[:2]
+    truths = [run.stft.analyze(image[:, channels]) for image in take.images]
+    usable = [
+        (frames, estimate)
+        for frames, estimate in spy.seen
+        if frames.n_frames >= _FEWEST_FRAMES and frames.values.shape[1] == recording.n_channels
+    ]
+    examples, n_solos = [], 0
+    for index in rng.permutation(len(usable)):
+        frames, estimate = usable[index]
+        n_solos += estimate.n_sources == 1
+        if estimate.n_sources > 1 or n_solos <= _SOLOS_A_CONVERSATION:
+            evidence = Evidence.of(view, frames, estimate, run.stft, take.dry)
+            own = truths if estimate.sources is None else [truths[j] for j in estimate.sources]
+            references = [
+                truth.take(frames.index).values[: evidence.edges[-1]] * (truth.scale / frames.scale)
+                for truth in own
+            ]
+            examples.append(Example(evidence, channels, np.stack(references), kind))
+    return examples

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -10,10 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .._io.files import PathLike, replacing
-from .._io.refiner import FORMAT_KEY, FORMAT_VERSION
-from .._models.network import N_BINS, N_FEATURES, SHARE_FEATURE, SHARE_SCALE
+from .._io.refiner import FORMAT_KEY, FORMAT_VERSION, VIEW_KEY
+from .._models.features import FEATURES, FIRST_VIEW, View
 
-_WIDTHS = (32, 48, 64, 96, 128)
 _DILATIONS = (1, 1, 2, 2, 4)
 
 
@@ -55,36 +55,78 @@ class _Layer(nn.Module):
         # Training keeps channels last in memory, and a mean is slow unless it runs that way.
         if self.training:
             mean = x.permute(0, 2, 3, 1).sum(dim=0, keepdim=True).permute(0, 3, 1, 2) / len(x)
-        else:
-            mean = x.mean(dim=0, keepdim=True)
+        else:  # In onnxruntime, a product is ten times as fast as a mean over the first axis.
+            shares = torch.ones_like(x[None, :, 0, 0, 0]) / x.shape[0]
+            mean = (shares @ x.flatten(1)).view(1, *x.shape[1:])
         return x + functional.relu(self.own(x) + self.shared(mean))
 
 
-class RefinerNetwork(nn.Module):
-    """Maps the features of ``_models.network`` to logits. The batch axis is the sources."""
+class _Attention(nn.Module):
+    """Each frame of a source looks over all its others, which tell what its voice is like."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int, n_heads: int = 4) -> None:
         super().__init__()
-        top, bottom = _WIDTHS[0], _WIDTHS[-1]
-        n_coarse = N_BINS >> len(_WIDTHS)
-        steps = list(zip(pairwise(_WIDTHS), _DILATIONS[1:], strict=True))
-        self.stem = _Convolution(N_FEATURES, top, (4, 3), stride=2, gain=1.4)
+        self.n_heads = n_heads
+        self.project = _Convolution(width, 3 * width)
+        self.merge = _Convolution(width, width, gain=0.3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        scaled = x * torch.rsqrt(x.square().mean(dim=1, keepdim=True) + 1e-3)
+        heads = self.project(scaled).squeeze(2).unflatten(1, (3, self.n_heads, -1))
+        query, key, value = heads.mT.unbind(1)
+        weights = (query @ key.mT * query.shape[-1] ** -0.5).softmax(-1)
+        return x + self.merge((weights @ value).mT.flatten(1, 2).unsqueeze(2))
+
+
+@dataclass(frozen=True)
+class Design:
+    """The shape of a network. Each format of checkpoint has one."""
+
+    view: View
+    widths: tuple[int, ...]
+    """The channels at each level, each of which has half the rows of the last."""
+    stem_rows: int
+    has_memory: bool
+    """Whether the whole band attends to all the frames, and answers each row on its own."""
+
+
+_WHOLE_BAND = 128
+# Rows are single bins up to 1.25 kHz, where speech has its energy, and 250 Hz wide above 4 kHz.
+_EDGES = (*range(160), *range(160, 256, 2), *range(256, 512, 8), *range(512, 1025, 32))
+DESIGN = Design(
+    View(_EDGES, tuple(FEATURES), context=24, n_rounds=2), (32, 40, 56, 72, 96), 2, True
+)
+FIRST_DESIGN = Design(FIRST_VIEW, (32, 48, 64, 96, 128), 4, False)
+"""That of every checkpoint of format 1."""
+
+
+class RefinerNetwork(nn.Module):
+    """Maps features to changes in the logarithms of the shares. The batch axis is the sources."""
+
+    def __init__(self, design: Design) -> None:
+        super().__init__()
+        self.design, widths, n_features = design, design.widths, len(design.view.features)
+        top, bottom, whole = widths[0], widths[-1], _WHOLE_BAND
+        n_coarse = design.view.n_rows >> len(widths)
+        steps = list(zip(pairwise(widths), _DILATIONS[1:], strict=True))
+        self.stem = _Convolution(n_features, top, (design.stem_rows, 3), stride=2, gain=1.4)
         self.down = nn.ModuleList(
             nn.Sequential(_Convolution(fine, coarse, (2, 1), stride=2), _Layer(coarse, dilation))
             for (fine, coarse), dilation in steps
         )
         # One column for the whole band hears who talks in a frame, and at what pitch.
         self.whole_band = nn.Sequential(
-            _Convolution(bottom, bottom, (n_coarse, 1), stride=n_coarse),
-            _Layer(bottom, 1, n_bins=1),
-            _Layer(bottom, 3, n_bins=1),
-            _Convolution(bottom, bottom, gain=0.3),
+            _Convolution(bottom, whole, (n_coarse, 1), stride=n_coarse),
+            _Layer(whole, 1, n_bins=1),
+            *[_Attention(whole)] * design.has_memory,
+            _Layer(whole, 3, n_bins=1),
+            _Convolution(whole, bottom * (n_coarse if design.has_memory else 1), gain=0.3),
         )
         self.up = nn.ModuleList(
             nn.Sequential(_Layer(coarse, 1), _Convolution(coarse, fine, gain=0.5))
             for (fine, coarse), _ in steps
         )
-        self.detail = _Convolution(N_FEATURES, top, (2, 1), stride=2)
+        self.detail = _Convolution(n_features, top, (2, 1), stride=2)
         self.last = _Layer(top, 1)
         self.head = _Convolution(top, 2, gain=0.01)
 
@@ -94,26 +136,25 @@ class RefinerNetwork(nn.Module):
         for down in self.down:
             skips.append(x)
             x = down(x)
-        x = x + self.whole_band(x)
+        x = x + self.whole_band(x).squeeze(2).unflatten(1, (x.shape[1], -1))
         for up in reversed(self.up):
             x = skips.pop() + functional.interpolate(up(x), scale_factor=(2.0, 1.0))
         pairs = self.head(self.last(x + self.detail(features))).float()
-        change = pairs.transpose(1, 2).flatten(1, 2)
-        return change + SHARE_SCALE * features[:, SHARE_FEATURE]
+        return pairs.transpose(1, 2).flatten(1, 2)
 
 
 def export(network: RefinerNetwork, path: PathLike) -> None:
     """Write an ONNX file for any number of sources and frames, with nothing of this machine."""
-    copy = RefinerNetwork().eval()
+    copy, view = RefinerNetwork(network.design).eval(), network.design.view
     copy.load_state_dict(network.state_dict())
     axes = {0: torch.export.Dim("n_sources"), 3: torch.export.Dim("n_frames")}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             copy,
-            (torch.zeros(3, N_FEATURES, N_BINS, 32),),
+            (torch.zeros(3, len(view.features), view.n_rows, 32),),
             input_names=["features"],
-            output_names=["logits"],
+            output_names=["changes"],
             dynamic_shapes=(axes,),
             opset_version=18,
             dynamo=True,
@@ -133,6 +174,7 @@ def export(network: RefinerNetwork, path: PathLike) -> None:
     ):
         del part.metadata_props[:]  # These hold stack traces, with the paths of the install.
     model.metadata_props.add(key=FORMAT_KEY, value=str(FORMAT_VERSION))
+    model.metadata_props.add(key=VIEW_KEY, value=view.to_json())
     model.ir_version = 8  # All that opset 18 needs, so that an older onnxruntime opens it.
     with replacing(path) as partial:
         partial.write_bytes(model.SerializeToString())
