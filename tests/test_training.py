@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from sksep import FullRankMAPSeparator
+from sksep import FullRankMAPSeparator, Recording
 from sksep._cli import main
 from sksep._engine.model import wiener_filter
 from sksep._engine.threads import Threads
@@ -45,6 +45,12 @@ def example(voices):
     while not (found := [e for e in found if e.kind == "talk" and len(e.references) > 1]):
         found = make_examples(DESIGN.view, sounds, rng, Threads())
     return found[0].crop(8, 16)
+
+
+def test_a_noise_clip_that_is_mostly_zeros_never_gives_silence(voices, rng):
+    clip = Recording(np.pad(rng.normal(size=100), (0, 80000)), 16000)
+    sounds = Sounds(voices, [clip])
+    assert all(sounds.noise(4000, rng).std() > 0.5 for _ in range(20))
 
 
 def test_training_scores_the_images_that_separating_gives(example, rng):

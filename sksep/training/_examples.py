@@ -123,7 +123,7 @@ def _record(
     noises = []
     if len(images) > n_sources:
         strays, snr = images[n_sources:].sum(axis=0), rng.uniform(5, 17)
-        noises.append(strays * (audio.std() / strays.std() * 10 ** (-snr / 20)))
+        noises.append(strays * (audio.std() / (strays.std() or 1) * 10 ** (-snr / 20)))
     elif kind == "babble":
         babble = Recording(sounds.babble(3 * n_times, rng), RATE)
         noises.append(background(audio, place.scene, rate, rng.uniform(4, 17), babble, rng))

@@ -29,7 +29,9 @@ class Sounds:
     def noise(self, n_times: int, rng: np.random.Generator) -> Array:
         """Give a recorded noise, or else a machine."""
         if self.noises and rng.random() < 0.7:
-            return _varied(self.noises[rng.integers(len(self.noises))], n_times, rng)
+            sound = _varied(self.noises[rng.integers(len(self.noises))], n_times, rng)
+            if sound.any():  # Clips are often padded with zeros.
+                return sound
         return _unit(_machine(n_times, rng))
 
     def babble(self, n_times: int, rng: np.random.Generator) -> Array:

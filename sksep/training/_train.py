@@ -104,7 +104,7 @@ def train_refiner(
     output: PathLike,
     *,
     noise: PathLike | None = None,
-    n_steps: int = 16000,
+    n_steps: int = 14600,
     device: str | None = None,
     n_jobs: int | None = None,
     random_state: int = 0,
@@ -123,7 +123,7 @@ def train_refiner(
         The file to write. Pass it to ``FullRankMAPSeparator(refiner=output)``.
     noise : path, optional
         A folder of other sounds, to be sources and backgrounds. Music and machines are made up.
-    n_steps : int, default=16000
+    n_steps : int, default=14600
         The total, with those of the checkpoint. The learning rate falls over the last half.
     device : str, optional
         A PyTorch device. By default, a CUDA GPU if there is one.
