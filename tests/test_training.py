@@ -14,21 +14,25 @@ from sksep._engine.model import wiener_filter
 from sksep._engine.threads import Threads
 from sksep._io.files import BUNDLED
 from sksep._io.refiner import load_network
+from sksep._models.features import channel_pair
 
 torch = pytest.importorskip("torch")
 
 from sksep.training import _train  # noqa: E402
+from sksep.training._batch import Batch  # noqa: E402
 from sksep.training._checkpoint import load_checkpoint  # noqa: E402
 from sksep.training._examples import make_examples  # noqa: E402
-from sksep.training._loss import Scorer  # noqa: E402
+from sksep.training._loss import score  # noqa: E402
 from sksep.training._network import DESIGN, RefinerNetwork  # noqa: E402
+from sksep.training._pool import Pool, Rooms  # noqa: E402
+from sksep.training._rounds import Filter, refine  # noqa: E402
 from sksep.training._sounds import Sounds  # noqa: E402
 
 
 def train(output, n_steps):
     """Run the command, and give its checkpoint."""
     command = ["train-refiner", "--data", str(BUNDLED / "voices"), "-o", str(output), "--force"]
-    assert main([*command, "--n-steps", str(n_steps), "--device", "cpu"]) == 0
+    assert main([*command, "--n-steps", str(n_steps), "--device", "cpu", "--n-jobs", "1"]) == 0
     with np.load(f"{output}.checkpoint") as checkpoint:
         return dict(checkpoint)
 
@@ -39,12 +43,17 @@ def no_export(monkeypatch):
     monkeypatch.setattr(_train, "export", lambda *arguments: None)
 
 
+@pytest.fixture(scope="module", params=[2, 4], ids="{} channels".format)
+def example(request, voices):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sksep.training._examples._CHANNELS", {request.param: 1.0})
+        patch.setattr("sksep.training._examples._KINDS", {"talk": 1.0})
+        return make_examples(DESIGN.view, Sounds(voices, []), np.random.default_rng(0))[0]
+
+
 @pytest.fixture(scope="module")
-def example(voices):
-    sounds, rng, found = Sounds(voices, []), np.random.default_rng(0), []
-    while not (found := [e for e in found if e.kind == "talk" and len(e.references) > 1]):
-        found = make_examples(DESIGN.view, sounds, rng, Threads())
-    return found[0].crop(8, 16)
+def batch(example):
+    return Batch.of(example)
 
 
 def test_a_noise_clip_that_is_mostly_zeros_never_gives_silence(voices, rng):
@@ -53,31 +62,69 @@ def test_a_noise_clip_that_is_mostly_zeros_never_gives_silence(voices, rng):
     assert all(sounds.noise(4000, rng).std() > 0.5 for _ in range(20))
 
 
-def test_training_scores_the_images_that_separating_gives(example, rng):
+def test_training_has_the_images_and_features_that_separating_has(example, batch, rng):
     evidence = example.evidence
-    change = rng.normal(size=(len(example.references), DESIGN.view.n_rows, 16)).astype("f4")
-    scorer = Scorer(example, torch.device("cpu"))
-    found = scorer.images(torch.from_numpy(change)).numpy().transpose(0, 3, 1, 2)
-    changed = replace(evidence.estimate, variances=evidence.changed(change))
-    expected = wiener_filter(evidence.spectra, changed, Threads())[:-1, :, example.channels]
-    assert np.linalg.norm(found - expected) < 1e-2 * np.linalg.norm(expected)
+    change = rng.normal(size=batch.features[0, :, 0].shape).astype(np.float32)
+    found = Filter(DESIGN.view, batch, torch.from_numpy(change)[None])
+    variances = evidence.changed(change)
+    images = wiener_filter(
+        evidence.spectra, replace(evidence.estimate, variances=variances), Threads()
+    )
+    images = images[:-1, :, channel_pair(images.shape[2]), : batch.n_frames].swapaxes(0, 1)
+    assert np.linalg.norm(found.images()[0].numpy() - images) < 1e-2 * np.linalg.norm(images)
+    gaps = found.features()[0].float().numpy() - evidence.features(variances, Threads())
+    assert_allclose(abs(gaps).mean(axis=(0, 2, 3)), 0, atol=0.01)
 
 
-def test_the_training_gradient_is_that_of_the_sdr(example):
-    scorer = Scorer(example, torch.device("cpu"))
-    change = torch.zeros(len(example.references), DESIGN.view.n_rows, 16, requires_grad=True)
-    [gradient] = torch.autograd.grad(scorer.sdr(change), change)
+@pytest.mark.parametrize("dry", [0.0, 1.0])
+def test_the_training_gradient_is_that_of_the_score(batch, dry):
+    batch = batch.crop(8, 16)._replace(dry=torch.tensor([dry]))
+
+    def scored(change):
+        return score(Filter(DESIGN.view, batch, change).images(), batch)
+
+    change = torch.zeros(batch.features[:, :, 0].shape, requires_grad=True)
+    [gradient] = torch.autograd.grad(scored(change), change)
     step = 0.01 * gradient.sign()
-    rise = (scorer.sdr(step) - scorer.sdr(-step)) / 2
+    rise = (scored(step) - scored(-step)) / 2
     assert rise.item() == pytest.approx((gradient * step).sum().item(), rel=0.02)
 
 
-def test_steps_on_the_same_crop_raise_its_sdr(voices, example):
+def test_the_examples_of_a_batch_do_not_hear_each_other(batch):
     torch.manual_seed(0)
-    trainer = _train._Trainer(DESIGN, Sounds(voices, []), "cpu", Threads())
-    trainer.pool.append(example)
-    first, *_, last = (trainer.step(2e-3, np.random.default_rng(0)) for _ in range(4))
+    network, crops = RefinerNetwork(DESIGN), [batch.crop(start, 16) for start in (4, 24)]
+    features = Batch.join(crops).features.float()
+    with torch.no_grad():
+        together = network(features.flatten(0, 1), 2)
+        assert_allclose(together, torch.cat([network(one) for one in features]), atol=1e-5)
+        assert refine(network, Batch.join(crops)).shape == Batch.join(crops).references.shape
+
+
+def test_steps_on_the_same_crop_raise_its_score(batch):
+    torch.manual_seed(0)
+    trainer = _train._Trainer(DESIGN, torch.device("cpu"))
+    first, *_, last = (trainer.step(batch.crop(8, 16), 2e-3) for _ in range(4))
     assert last > first + 0.05
+
+
+def test_a_freak_example_leaves_the_weights_finite(batch):
+    trainer, crop = _train._Trainer(DESIGN, torch.device("cpu")), batch.crop(8, 16)
+    assert trainer.step(crop._replace(x=crop.x * torch.nan), 2e-3).isnan()
+    assert all(weight.isfinite().all() for weight in trainer.network.parameters())
+
+
+def test_a_pool_joins_only_examples_of_one_shape(batch, rng):
+    pool, narrow = Pool(3), batch._replace(covariances=batch.covariances[:, :100])
+    pool.add([batch.crop(0, 20), narrow.crop(0, 40)])
+    shapes = {(*it.covariances.shape[:2], it.n_frames) for it in map(pool.draw, [rng] * 9)}
+    assert shapes == {(3, batch.x.shape[1], 16), (3, 100, 32)}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_another_process_simulates_the_same_room(voices):
+    rooms = Rooms(DESIGN.view, Sounds(voices, []), 0)
+    [here], [there] = (rooms.simulate(range(1), n, torch.device("cpu")) for n in (0, 1))
+    assert_allclose(there[0].references, here[0].references, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -16,6 +16,7 @@ def run(arguments: Namespace) -> None:
             arguments.output,
             noise=arguments.noise,
             n_steps=arguments.n_steps,
+            batch_size=arguments.batch_size,
             device=arguments.device,
             n_jobs=arguments.n_jobs,
             random_state=arguments.seed,

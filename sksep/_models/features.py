@@ -48,7 +48,7 @@ _LIKELIHOODS = "likelihood", "posterior", "prior_likelihood", "prior_posterior"
 FEWEST_BINS, _MOST_BINS, _MOST_ROUNDS = 384, 4096, 8
 SHARE_SCALE = 4.0
 """What the logarithm of a share is divided by."""
-_TINY, _LEAST_SHARE = np.float32(1e-12), 1e-4
+_TINY, LEAST_SHARE = np.float32(1e-12), 1e-4
 # A background with at least this share, and the covariance of the mixture, can take in noise that
 # the model has missed.
 _LEAST_BACKGROUND = 0.01
@@ -116,7 +116,12 @@ def _pool(values: Array, edges: Array, out: Array) -> None:
                     total[n] += values[j, f, n]
 
 
-def _log(ratio: Array, floor: float = _LEAST_SHARE) -> Array:
+def channel_pair(n_channels: int) -> slice:
+    """Give two channels that are far apart, to stand for them all."""
+    return slice(0, n_channels // 2 + 1, n_channels // 2)
+
+
+def _log(ratio: Array, floor: float = LEAST_SHARE) -> Array:
     return np.log(ratio + np.float32(floor)) / np.float32(SHARE_SCALE)
 
 
@@ -150,7 +155,7 @@ class Evidence:
             prior=estimate.prior[seen],
         ).normalized()
         # The network cannot tell smaller shares apart, so it could not bring them back.
-        estimate.variances[:-1] += np.float32(_LEAST_SHARE) * estimate.variances.sum(axis=0)
+        estimate.variances[:-1] += np.float32(LEAST_SHARE) * estimate.variances.sum(axis=0)
         if view.has_background:
             _open_background(estimate, pack(spectra.directions[seen]))
         spectra = replace(spectra, values=spectra.values[seen], pauses=None)
@@ -210,8 +215,7 @@ class Evidence:
     def _consistent(self, images: Array) -> dict[str, Array]:
         """Overlapping frames share their samples, so they check each other's images."""
         _, n_bins, n_channels, n_frames = images.shape
-        pair = [0, n_channels // 2]
-        n_fft = 2 * n_bins
+        pair, n_fft = channel_pair(n_channels), 2 * n_bins
         stft = Stft(1.0, n_fft, round(self.hop_share * n_fft))
         signals = stft.overlap_add(images[:, :, pair], Threads())
         windows = np.lib.stride_tricks.sliding_window_view(signals, n_fft, axis=2)
@@ -227,14 +231,16 @@ class Evidence:
         for part in bin_ranges(self.spectra, 0):
             part.accumulate(variances, self.estimate.covariances, statistics=statistics)
         a, b = (self._pooled(statistics[:, :, k] * variances[:-1]) + _TINY for k in (0, 1))
-        widths = np.diff(self.edges).astype(np.float32)[:, None]
-        return {"slope": _log(a / b, 1e-3) * 2, "freedom": b * (3 / n_channels) / widths}
+        return {"slope": _log(a / b, 1e-3) * 2, "freedom": b * (3 / n_channels) / self._widths}
+
+    @cached_property
+    def _widths(self) -> Array:
+        return np.diff(self.edges).astype(np.float32)[:, None]
 
     @cached_property
     def _fixed(self) -> dict[str, Array]:
-        widths = np.diff(self.edges).astype(np.float32)[:, None]
         [power], [total] = (
-            self._pooled(values) / widths
+            self._pooled(values) / self._widths
             for values in (self.spectra.power, self.estimate.variances.sum(axis=0))
         )
         level = power.sum() / np.float32(self.view.n_rows * power.shape[1]) + _TINY
@@ -252,14 +258,13 @@ class Evidence:
     @cached_property
     def _likelihoods(self) -> dict[str, Array]:
         x, found = self.spectra.values, {}
-        widths = np.diff(self.edges).astype(np.float32)[:, None]
         for prefix, covariances in ("", self.estimate.covariances), ("prior_", self.estimate.prior):
             assert covariances is not None
             each = covariances[:, : self.estimate.n_sources]
             # A lone source has only the background to be told from.
             others = each if each.shape[1] > 1 or not self.view.has_background else covariances
             density = DirectionDensity.of(np.hstack([each, others.mean(axis=1, keepdims=True)]))
-            densities = self._pooled(density(x)) / widths
+            densities = self._pooled(density(x)) / self._widths
             likelihood = densities[:-1] - densities[-1]
             found[f"{prefix}likelihood"] = np.clip(likelihood / x.shape[1], -4, 4) * 1.5
             found[f"{prefix}posterior"] = softmax(likelihood) * 2

@@ -1,7 +1,7 @@
 """Random recordings, separated by the default: what the refiner learns to mend."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,12 +9,12 @@ from scipy.signal import resample_poly
 
 from .._basics.types import Array
 from .._engine.model import Estimate
-from .._engine.spectra import Spectra, take_frames
+from .._engine.spectra import Spectra
 from .._engine.stft import Stft
 from .._engine.threads import Threads
 from .._estimators.dereverberator import Dereverberator
 from .._estimators.full_rank import FullRankMAPSeparator
-from .._models.features import Evidence, View
+from .._models.features import Evidence, View, channel_pair
 from .._models.full_rank import Refiner
 from .._values.recording import Recording
 from .._values.turns import Turns
@@ -28,31 +28,18 @@ Key = TypeVar("Key")
 
 _CHANNELS = {2: 0.62, 3: 0.08, 4: 0.16, 5: 0.01, 6: 0.05, 7: 0.03, 8: 0.04, 12: 0.01}
 _SOURCES = {2: 0.15, 3: 0.35, 4: 0.45, 5: 0.05}
-_KINDS = {"talk": 0.63, "babble": 0.1, "conversation": 0.07, "music": 0.1, "noises": 0.1}
+_KINDS = {"talk": 0.66, "babble": 0.08, "conversation": 0.08, "music": 0.11, "noises": 0.07}
 _RECORDINGS_A_ROOM = 2
-_FEWEST_FRAMES = 16
+FEWEST_FRAMES = 16
 _SOLOS_A_CONVERSATION = 2
 
 
-@dataclass(frozen=True)
-class Example:
-    """What a refiner is given for one block, and the true images at two of its channels."""
+class Example(NamedTuple):
+    """What a refiner is given for one block, and the true images at a pair of its channels."""
 
     evidence: Evidence
-    channels: Array
     references: Array
     """Complex ``(n_sources, n_bins, 2, padded frames)``."""
-    kind: str
-
-    def crop(self, start: int, n_frames: int) -> "Example":
-        """Give some of the frames."""
-        frames, evidence = np.arange(start, start + n_frames), self.evidence
-        spectra = evidence.spectra.take(frames)
-        estimate = replace(
-            evidence.estimate, variances=take_frames(evidence.estimate.variances, frames, 1)
-        )
-        evidence = replace(evidence, spectra=spectra, estimate=estimate)
-        return Example(evidence, self.channels, take_frames(self.references, frames), self.kind)
 
 
 class _Take(NamedTuple):
@@ -81,9 +68,7 @@ def _pick(odds: dict[Key, float], rng: np.random.Generator) -> Key:
     return list(odds)[rng.choice(len(odds), p=list(odds.values()))]
 
 
-def make_examples(
-    view: View, sounds: Sounds, rng: np.random.Generator, threads: Threads
-) -> list[Example]:
+def make_examples(view: View, sounds: Sounds, rng: np.random.Generator) -> list[Example]:
     """Simulate a room and a few recordings in it, and separate them."""
     kind, rate = _pick(_KINDS, rng), RATE // (2 if rng.random() < 0.1 else 1)
     n_channels, n_sources = _pick(_CHANNELS, rng), _pick(_SOURCES, rng)
@@ -97,7 +82,7 @@ def make_examples(
     for _ in range(_RECORDINGS_A_ROOM if kind != "conversation" else 1):
         with warnings.catch_warnings(action="ignore"):  # Scenes are wrong on purpose.
             take = _record(kind, place, n_sources, sounds, rng)
-            examples += _separate(view, take, kind, rng, threads)
+            examples += _separate(view, take, rng)
     return examples
 
 
@@ -134,9 +119,9 @@ def _record(
         hiss = rng.standard_normal(audio.shape, np.float32)
         noises.append(hiss * audio.std() * 10 ** -rng.uniform(1.3, 3.5))
 
-    prior = None if turns else place.prior(np.arange(n_sources), rng)
+    prior = None if turns else place.prior(n_sources, rng)
     recording = Recording(audio + sum(noises), rate, prior=prior, turns=turns)
-    dry = rng.random() < (0.6 if turns else 0.08 * (kind in ("talk", "babble")))
+    dry = rng.random() < (0.6 if turns else 0.15 * (kind in ("talk", "babble")))
     if dry:
         images = mix(signals, early_part(responses, round(0.05 * rate)))
         if rng.random() < 0.85:
@@ -172,23 +157,21 @@ def _found_turns(turns: Turns, rng: np.random.Generator) -> Turns:
     return Turns(moved).merged()
 
 
-def _separate(
-    view: View, take: _Take, kind: str, rng: np.random.Generator, threads: Threads
-) -> list[Example]:
+def _separate(view: View, take: _Take, rng: np.random.Generator) -> list[Example]:
     recording, spy = take.recording, _Spy(noise=True, random_state=int(rng.integers(1 << 30)))
     spy.seen = []
     try:
-        run = spy.fit([recording]).run(recording, threads, mono=True, quiet=True)
+        run = spy.fit([recording]).run(recording, Threads(), mono=True, quiet=True)
     except ValueError:  # A tiny array that hears one steady sound is mono in effect.
         return []
     for _ in run.pieces:
         pass
-    channels = rng.permutation(recording.n_channels)[:2]
+    channels = channel_pair(recording.n_channels)
     truths = [run.stft.analyze(image[:, channels]) for image in take.images]
     usable = [
         (frames, estimate)
         for frames, estimate in spy.seen
-        if frames.n_frames >= _FEWEST_FRAMES and frames.values.shape[1] == recording.n_channels
+        if frames.n_frames >= FEWEST_FRAMES and frames.values.shape[1] == recording.n_channels
     ]
     examples, n_solos = [], 0
     for index in rng.permutation(len(usable)):
@@ -201,5 +184,5 @@ def _separate(
                 truth.take(frames.index).values[: evidence.edges[-1]] * (truth.scale / frames.scale)
                 for truth in own
             ]
-            examples.append(Example(evidence, channels, np.stack(references), kind))
+            examples.append(Example(evidence, np.stack(references)))
     return examples

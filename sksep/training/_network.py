@@ -51,14 +51,32 @@ class _Layer(nn.Module):
         self.own = _Convolution(width, width, (n_bins, 3), dilation=dilation, gain=0.5)
         self.shared = _Convolution(width, width, gain=0.5)
 
-    def forward(self, x: Tensor) -> Tensor:
-        # Training keeps channels last in memory, and a mean is slow unless it runs that way.
-        if self.training:
-            mean = x.permute(0, 2, 3, 1).sum(dim=0, keepdim=True).permute(0, 3, 1, 2) / len(x)
-        else:  # In onnxruntime, a product is ten times as fast as a mean over the first axis.
+    def forward(self, x: Tensor, n_examples: int | None) -> Tensor:
+        if n_examples is None:
+            # In onnxruntime, a product is ten times as fast as a mean over the first axis.
             shares = torch.ones_like(x[None, :, 0, 0, 0]) / x.shape[0]
             mean = (shares @ x.flatten(1)).view(1, *x.shape[1:])
-        return x + functional.relu(self.own(x) + self.shared(mean))
+            return x + functional.relu(self.own(x) + self.shared(mean))
+
+        def by_example(one: Tensor) -> Tensor:
+            """Training keeps channels last in memory, and is slow unless each step does."""
+            return one.movedim(1, -1).unflatten(0, (n_examples, -1))
+
+        shared = self.shared(by_example(x).mean(dim=1).movedim(-1, 1))
+        both = by_example(self.own(x)) + by_example(shared)
+        return x + functional.relu(both).flatten(0, 1).movedim(-1, 1)
+
+
+class _Chain(nn.ModuleList):
+    """Modules in a row, of which the layers are told how many examples there are."""
+
+    def __init__(self, *modules: nn.Module) -> None:
+        super().__init__(modules)
+
+    def forward(self, x: Tensor, n_examples: int | None) -> Tensor:
+        for module in self:
+            x = module(x, n_examples) if isinstance(module, _Layer) else module(x)
+        return x
 
 
 class _Attention(nn.Module):
@@ -111,11 +129,11 @@ class RefinerNetwork(nn.Module):
         steps = list(zip(pairwise(widths), _DILATIONS[1:], strict=True))
         self.stem = _Convolution(n_features, top, (design.stem_rows, 3), stride=2, gain=1.4)
         self.down = nn.ModuleList(
-            nn.Sequential(_Convolution(fine, coarse, (2, 1), stride=2), _Layer(coarse, dilation))
+            _Chain(_Convolution(fine, coarse, (2, 1), stride=2), _Layer(coarse, dilation))
             for (fine, coarse), dilation in steps
         )
         # One column for the whole band hears who talks in a frame, and at what pitch.
-        self.whole_band = nn.Sequential(
+        self.whole_band = _Chain(
             _Convolution(bottom, whole, (n_coarse, 1), stride=n_coarse),
             _Layer(whole, 1, n_bins=1),
             *[_Attention(whole)] * design.has_memory,
@@ -123,23 +141,26 @@ class RefinerNetwork(nn.Module):
             _Convolution(whole, bottom * (n_coarse if design.has_memory else 1), gain=0.3),
         )
         self.up = nn.ModuleList(
-            nn.Sequential(_Layer(coarse, 1), _Convolution(coarse, fine, gain=0.5))
+            _Chain(_Layer(coarse, 1), _Convolution(coarse, fine, gain=0.5))
             for (fine, coarse), _ in steps
         )
         self.detail = _Convolution(n_features, top, (2, 1), stride=2)
         self.last = _Layer(top, 1)
         self.head = _Convolution(top, 2, gain=0.01)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, n_examples: int | None = None) -> Tensor:
+        """Take the sources of one example or, in training, of several in turn."""
         x = functional.relu(self.stem(features))
         skips = []
         for down in self.down:
             skips.append(x)
-            x = down(x)
-        x = x + self.whole_band(x).squeeze(2).unflatten(1, (x.shape[1], -1))
+            x = down(x, n_examples)
+        x = x + self.whole_band(x, n_examples).squeeze(2).unflatten(1, (x.shape[1], -1))
         for up in reversed(self.up):
-            x = skips.pop() + functional.interpolate(up(x), scale_factor=(2.0, 1.0))
-        pairs = self.head(self.last(x + self.detail(features))).float()
+            coarse = up(x, n_examples)
+            with torch.autocast(x.device.type, enabled=False):  # CUDA would go to float32.
+                x = skips.pop() + functional.interpolate(coarse, scale_factor=(2.0, 1.0))
+        pairs = self.head(self.last(x + self.detail(features), n_examples)).float()
         return pairs.transpose(1, 2).flatten(1, 2)
 
 

@@ -56,11 +56,11 @@ class Place:
         shifted = [np.roll(self.responses, k, axis=1) for k in range(3)]
         return np.einsum("jik,kjti->jti", taps, shifted)
 
-    def prior(self, sources: Array, rng: np.random.Generator) -> Prior:
-        """Give the prior of some sources, from a scene that is often mismeasured."""
+    def prior(self, n_sources: int, rng: np.random.Generator) -> Prior:
+        """Give the prior of the first sources, from a scene that is often mismeasured."""
         scene, n_echoes = self.scene, 0
         assert scene.sources is not None
-        scene = Scene(scene.microphones, scene.sources[sources], scene.room)
+        scene = Scene(scene.microphones, scene.sources[:n_sources], scene.room)
         if rng.random() < 0.55:
             azimuth, distance, t60 = rng.uniform(0, [6, 0.25, 0.5])
             scene = perturb_scene(scene, azimuth, distance, t60, random_state=rng)
