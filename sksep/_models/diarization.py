@@ -51,7 +51,7 @@ _SAME_GROUP = 0.65
 # Over hours, a seat's overlaps and odd moments form groups beside it, with under this share of it.
 _SATELLITE_SHARE = 0.15
 # Seats that are less alike than this are plainly two.
-_UNLIKE = 0.25
+_UNLIKE = 0.2
 # A seat that talks mostly while a like one does is only that one's echoes or sway.
 _SHADOW_SHARE = 0.6
 _SHORTEST_OVERLAP_SECONDS = 1
@@ -204,7 +204,10 @@ class Diarizing:
 
 
 def _is_well_heard(seats: Signatures) -> Array:
-    return (seats.counts >= _FEWEST_MOMENTS) & (seats.weights.sum(axis=1) >= _LEAST_WEIGHT)
+    """Scraps of the background can group too, but are not worth one ordinary moment in all."""
+    weights = seats.weights.sum(axis=1)
+    least = max(_LEAST_WEIGHT, weights.sum() / max(seats.counts.sum(), 1))
+    return (seats.counts >= _FEWEST_MOMENTS) & (weights >= least)
 
 
 def _well_heard(seats: Signatures | None) -> Signatures | None:
