@@ -1,5 +1,5 @@
 # Each target first makes .venv, and installs what it needs there.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # EXTRAS=dev,train adds PyTorch, which is large, and with it the tests of training.
 EXTRAS ?= dev
@@ -33,5 +33,5 @@ $(BIN)/pip:
 	touch $@
 
 $(DEV): pyproject.toml setup.cfg | $(BIN)/pip
-	$(BIN)/pip install -q -c .ci/constraints.txt -e ".[$(EXTRAS)]"
+	$(BIN)/pip install -q -e ".[$(EXTRAS)]"
 	touch $@

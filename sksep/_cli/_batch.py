@@ -83,7 +83,7 @@ def _attempt_in_worker(folder: Path, index: int, job: Job) -> Outcome:
     return _attempt(index, job)
 
 
-def run_here(jobs: Sequence[Job], n_workers: int) -> Generator[Outcome, None, None]:
+def run_here(jobs: Sequence[Job], n_workers: int) -> Generator[Outcome]:
     """Yield each job's outcome as it ends. One worker is this process, and more are others."""
     parallel = Parallel(n_workers, return_as="generator_unordered", batch_size=1)
     attempt = delayed(partial(_attempt_in_worker, Path.cwd()) if n_workers > 1 else _attempt)
@@ -96,7 +96,7 @@ def run_here(jobs: Sequence[Job], n_workers: int) -> Generator[Outcome, None, No
         ) from None
 
 
-def run_on_cluster(jobs: Sequence[Job], address: str) -> Generator[Outcome, None, None]:
+def run_on_cluster(jobs: Sequence[Job], address: str) -> Generator[Outcome]:
     """Yield each job's outcome as it ends on a Dask cluster."""
     dask = require("distributed", "dask", "--scheduler")
     with dask.Client(address, set_as_default=False) as client:

@@ -161,6 +161,7 @@ def build_parser() -> argparse.ArgumentParser:
         prog="sksep",
         description="Separate the sounds in a microphone-array recording.",
         epilog="example: sksep demo -o demo",
+        suggest_on_error=True,
     )
     parser.add_argument("--version", action="version", version=f"sksep {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from joblib.parallel import get_active_backend
@@ -13,9 +13,6 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._basics.progress import progress_bar
 from .threads import Threads, blas_threads
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _ITEMS_A_CORE = 4
 
@@ -48,12 +45,14 @@ def n_cores(n_jobs: Any) -> int:
     return min(int(n_jobs), available) if int(n_jobs) > 0 else max(available + 1 + int(n_jobs), 1)
 
 
-def _on_threads(function: Callable[[Item, Threads], Result], item: Item, n_jobs: Any) -> Result:
+def _on_threads[Item, Result](
+    function: Callable[[Item, Threads], Result], item: Item, n_jobs: Any
+) -> Result:
     with Threads(n_cores(n_jobs)) as threads:
         return function(item, threads)
 
 
-def map_jobs(
+def map_jobs[Item, Result](
     function: Callable[[Item, Threads], Result],
     items: Sequence[Item],
     n_jobs: int | None,

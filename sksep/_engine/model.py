@@ -67,7 +67,7 @@ class Estimate:
     def n_sources(self) -> int:
         return len(self.variances) - self.has_background
 
-    def normalized(self) -> "Estimate":
+    def normalized(self) -> Estimate:
         """Give the same model with each R at a trace of ``n_channels``, so that v is power."""
         levels = np.einsum("fjii->fj", self.covariances) / self.covariances.shape[2] + 1e-30
         variances = self.variances * levels.T[..., None].astype(np.float32, order="C")

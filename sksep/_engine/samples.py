@@ -97,7 +97,7 @@ class Tape:
         self._empty = np.empty((0, n_channels), dtype)
 
     @classmethod
-    def of(cls, samples: Samples) -> "Tape":
+    def of(cls, samples: Samples) -> Tape:
         return cls(samples.chunks(), samples.n_channels, samples.dtype)
 
     def append(self, chunk: Array) -> None:

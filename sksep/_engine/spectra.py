@@ -48,12 +48,12 @@ class Spectra:
         """Give the frames as users see them, ``(n_bins, n_frames, n_channels)``."""
         return self.values[..., : self.n_frames].swapaxes(1, 2) * np.float64(self.scale)
 
-    def take(self, frames: Array) -> "Spectra":
+    def take(self, frames: Array) -> Spectra:
         """Give some rising frames, at the same scale."""
         values = take_frames(self.values, frames)
         return replace(self, values=values, n_frames=len(frames), index=self.index[frames])
 
-    def pick(self, channels: Array, signs: Array) -> "Spectra":
+    def pick(self, channels: Array, signs: Array) -> Spectra:
         """Give some channels, each multiplied by a sign, scaled to unit mean power again."""
         values = self.values.take(channels, axis=1)
         level = (mean_power(values).sum(dtype=float) / (len(values) * self.n_frames)) ** 0.5

@@ -47,7 +47,7 @@ class Stft:
     @classmethod
     def at(
         cls, sample_rate: float, n_fft: int | None = None, hop_length: int | None = None
-    ) -> "Stft":
+    ) -> Stft:
         """Fill in the defaults: a window of about 128 ms, and a hop of half the window."""
         if n_fft is None:
             half = max(round(_DEFAULT_HOP_SECONDS * sample_rate), 8)
@@ -206,7 +206,7 @@ class LowDelayStft(Stft):
     """
 
     @classmethod
-    def within(cls, sample_rate: float, latency: float, n_fft: int | None = None) -> "LowDelayStft":
+    def within(cls, sample_rate: float, latency: float, n_fft: int | None = None) -> LowDelayStft:
         """Give the longest hop whose delay is at most ``latency`` seconds."""
         n_fft = Stft.at(sample_rate, n_fft).n_fft
         return cls(sample_rate, n_fft, min(int(latency * sample_rate + 1), n_fft) // 2)

@@ -6,13 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  The controller sees only the libraries that are loaded.
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # joblib sets both in its workers, and Dask the second.
 _LIMIT_VARIABLES = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
@@ -68,7 +64,7 @@ class Threads:
         self._pool = ThreadPoolExecutor(max(count - 1, 1), "sksep")
         self._exit = ExitStack()
 
-    def __enter__(self) -> "Threads":
+    def __enter__(self) -> Threads:
         self._exit.enter_context(_one_blas_thread())
         self._exit.enter_context(self._pool)
         return self
@@ -76,15 +72,17 @@ class Threads:
     def __exit__(self, *error: object) -> None:
         self._exit.close()
 
-    def map_nested(
-        self, function: Callable[[Item, "Threads"], Result], items: Sequence[Item]
+    def map_nested[Item, Result](
+        self, function: Callable[[Item, Threads], Result], items: Sequence[Item]
     ) -> list[Result]:
         """Give ``function(item, threads)`` for each item. A lone item has all the threads."""
         if len(items) == 1:
             return [function(items[0], self)]
         return self.map(lambda item: function(item, Threads()), items)
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         """Give ``function(item)`` for each item, in order."""
         results: dict[int, Result] = {}
         queue = iter(range(len(items)))

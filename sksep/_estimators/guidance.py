@@ -27,7 +27,7 @@ class Guidance:
     seating: Seating
 
     @classmethod
-    def of(cls, inspection: Inspection, stft: Stft, tuning: Tuning, threads: Threads) -> "Guidance":
+    def of(cls, inspection: Inspection, stft: Stft, tuning: Tuning, threads: Threads) -> Guidance:
         """Learn each person's place from their turns, in one pass over the audio."""
         recording, pauses = inspection.healthy, inspection.pauses
         numbers = {name: j for j, name in enumerate(recording.names)}

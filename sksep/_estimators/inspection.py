@@ -39,7 +39,7 @@ class Inspection:
     """The recording with only the channels that can be trusted."""
 
     @classmethod
-    def of(cls, recording: Recording, threads: Threads, job: str = "separation") -> "Inspection":
+    def of(cls, recording: Recording, threads: Threads, job: str = "separation") -> Inspection:
         """Warn of each bad microphone, and refuse a recording that is left with one."""
         survey = Survey.of(recording.samples, recording.sample_rate, threads)
         health = Health.of(survey, _expected(recording, survey.stft))

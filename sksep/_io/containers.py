@@ -8,11 +8,11 @@ import re
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
-Read: TypeAlias = Callable[[int, int], bytes]
+type Read = Callable[[int, int], bytes]
 """Gives up to so many bytes (the second argument) from an offset (the first)."""
 
 _MOST_PARTS = _MOST_CHUNKS = 10000

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 import soundfile
@@ -41,7 +41,6 @@ _FOREIGN = {
     (0, b"#!AMR"): "an AMR",
     (0, b"wvpk"): "a WavPack",
 }
-_Result = TypeVar("_Result")
 
 
 def is_pipe(path: Path) -> bool:
@@ -75,7 +74,7 @@ class AudioFile:
         self.fault = next((part.fault for part in self._parts if part.fault), None)
         self.surround_order = any(part.surround_order for part in self._parts)
 
-    def chunks(self, dtype: str) -> Generator[Array, None, None]:
+    def chunks(self, dtype: str) -> Generator[Array]:
         """Yield ``(n, n_channels)`` arrays of one length, then the rest, then an empty one."""
         held = np.empty((0, self.n_channels), dtype)
         with naming(self.path), self._opened() as (read, _):
@@ -138,7 +137,7 @@ class AudioFile:
             yield partial(_read_at, file), os.fstat(file.fileno()).st_size
 
     @contextmanager
-    def _decoder(self, read: Read, part: Part) -> Iterator[tuple[soundfile.SoundFile, "_View"]]:
+    def _decoder(self, read: Read, part: Part) -> Iterator[tuple[soundfile.SoundFile, _View]]:
         view = _View(read, part)
         try:
             decoder = view.serve(partial(_Decoder, view))
@@ -214,7 +213,7 @@ class _View:
     def unread_bytes(self) -> int:
         return self._size - self._position
 
-    def serve(self, call: Callable[[], _Result]) -> _Result:
+    def serve[Result](self, call: Callable[[], Result]) -> Result:
         """Make a call that reads this view.
 
         An exception cannot pass through libsndfile, which would take it for the end of the file.

@@ -7,11 +7,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
 
 from .locks import locked
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 BUNDLED = Path(__file__).parents[1] / "data"
 _SCRATCH_NAME = re.compile(r"\.sksep-([0-9a-f]{12}|outputs)\.(partial|lock)")

@@ -25,7 +25,7 @@ def output_folder(
     *,
     inputs: Iterable[PathLike] = (),
     overwrite: bool = False,
-) -> Iterator["Outputs"]:
+) -> Iterator[Outputs]:
     """Lock a folder, and put in it the files written to :meth:`Outputs.stage` if all goes well.
 
     Parameters

@@ -8,13 +8,12 @@ import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
-from typing import TypeAlias
 from urllib.parse import unquote
 
 from .._basics.checks import count_of
 from .files import PathLike, naming
 
-Rows: TypeAlias = list[tuple[str, float, float]]
+type Rows = list[tuple[str, float, float]]
 
 MAX_RTTM_BYTES = 64 << 20
 """About a million turns."""

@@ -23,7 +23,7 @@ class ArrayShape:
     the side on which sources are taken to be."""
 
     @classmethod
-    def of(cls, microphones: Array) -> "ArrayShape":
+    def of(cls, microphones: Array) -> ArrayShape:
         _, spans, axes = np.linalg.svd(microphones - microphones.mean(axis=0))
         rank = int((spans > _FLAT * spans[0]).sum())
         if rank == 3:

@@ -32,7 +32,7 @@ class Background:
     @classmethod
     def of(
         cls, frames: Spectra, places: Places | None, bin_width: float, tuning: Tuning
-    ) -> "Background":
+    ) -> Background:
         """Average the pauses, and the frames that lie on the floor of each wide band.
 
         Where the floor comes from the sources' places, as a motor's does, there is none.

@@ -21,7 +21,7 @@ class Bands:
 
     @classmethod
     @lru_cache
-    def proportional(cls, n_bins: int, sharpness: int = 28, least: int = 1) -> "Bands":
+    def proportional(cls, n_bins: int, sharpness: int = 28, least: int = 1) -> Bands:
         """Make bands about ``1 / sharpness`` of their frequency wide, or else ``least`` bins."""
         edges = [0]
         while edges[-1] < n_bins:

@@ -44,7 +44,7 @@ class Seating:
     @classmethod
     def of(
         cls, blocks: Iterable[Spectra], talking: Array, stft: Stft, tuning: Tuning, threads: Threads
-    ) -> "Seating":
+    ) -> Seating:
         """Average the directions of each person's loud points, where they talk alone.
 
         ``talking`` is ``(n_sources, n_frames)``.

@@ -19,7 +19,7 @@ class DirectionDensity:
     log_det: Array
 
     @classmethod
-    def of(cls, covariances: Array) -> "DirectionDensity":
+    def of(cls, covariances: Array) -> DirectionDensity:
         """Prepare packed ``(n_bins, n, n_channels, n_channels)`` covariances."""
         n_bins, _, *square = covariances.shape
         flat = np.ascontiguousarray(covariances).reshape(-1, *square)
@@ -27,7 +27,7 @@ class DirectionDensity:
         invert_roots(flat, _LOADING, roots, log_det, np.empty(square, complex))
         return cls(roots.reshape(covariances.shape), log_det.reshape(n_bins, -1))
 
-    def __getitem__(self, bins: Array) -> "DirectionDensity":
+    def __getitem__(self, bins: Array) -> DirectionDensity:
         return DirectionDensity(self.whitening[bins], self.log_det[bins])
 
     def __call__(self, x: Array) -> Array:

@@ -151,7 +151,7 @@ class Plan:
     """A flag for each frame."""
 
     @classmethod
-    def of(cls, samples: Samples, wpe: Wpe, threads: Threads) -> "Plan":
+    def of(cls, samples: Samples, wpe: Wpe, threads: Threads) -> Plan:
         """Look the audio over. Bad channels are left as they are, for later steps to find."""
         survey = Survey.of(samples, int(wpe.stft.sample_rate), threads)
         health = Health.of(survey, None)

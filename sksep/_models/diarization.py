@@ -7,7 +7,6 @@ seat's. The seats are then measured again where they are alone, and heard again.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +22,7 @@ from .signatures import FRAMES_A_MOMENT, Directions, Signatures
 from .unity import unity
 from .voices import SeatModel
 
-Reader: TypeAlias = Callable[[Array, int], Iterable[Spectra]]
+type Reader = Callable[[Array, int], Iterable[Spectra]]
 """Gives blocks, of at most some length, of the frames that are flagged."""
 
 _SAMPLE_FRAMES, _SAMPLE_RUN = 640, 8

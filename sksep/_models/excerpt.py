@@ -32,7 +32,7 @@ class Excerpt:
         n_components: int,
         covariances: Array,
         prior: Array,
-    ) -> "Excerpt":
+    ) -> Excerpt:
         """Take ``counts`` evenly spaced bins from each band."""
         edges, band = np.r_[0, np.cumsum(counts)], np.repeat(np.arange(len(counts)), counts)
         places = 2 * (np.arange(edges[-1]) - edges[band]) + 1

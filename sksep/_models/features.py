@@ -74,7 +74,7 @@ class View:
         return len(self.edges) - 1
 
     @classmethod
-    def from_json(cls, text: str) -> "View":
+    def from_json(cls, text: str) -> View:
         """Undo :meth:`to_json`, and refuse what no network could mean."""
         try:
             fields: dict[str, Any] = json.loads(text)
@@ -91,7 +91,7 @@ class View:
                 and len(view.trust) == 2
                 and all(0 <= weight <= 1 for weight in view.trust)
             )
-        except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        except AttributeError, LookupError, RecursionError, TypeError, ValueError:
             is_sound = False
         if not is_sound:
             raise ValueError("the description of the network's input is damaged")
@@ -143,7 +143,7 @@ class Evidence:
     @classmethod
     def of(
         cls, view: View, spectra: Spectra, estimate: Estimate, stft: Stft, dry: bool = False
-    ) -> "Evidence":
+    ) -> Evidence:
         """Cut out the bins of an estimate that has a background."""
         assert estimate.prior is not None
         edges = np.array([edge for edge in view.edges if edge <= len(spectra.values)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Fit(Protocol):
     ) -> Estimate: ...
 
 
-Refiner: TypeAlias = Callable[[Spectra, Estimate, Threads], Estimate]
+type Refiner = Callable[[Spectra, Estimate, Threads], Estimate]
 
 
 @dataclass(frozen=True)

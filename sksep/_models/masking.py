@@ -20,7 +20,7 @@ class MaskModel(Model):
     """Conjugate unit vectors, ``(n_bins, n_sources, n_channels)``."""
 
     @classmethod
-    def of(cls, prior: Array) -> "MaskModel":
+    def of(cls, prior: Array) -> MaskModel:
         """Take each direction from the first eigenvector of M."""
         return cls(np.linalg.eigh(unpack(prior))[1][..., -1].conj().astype(np.complex64))
 

@@ -26,8 +26,8 @@ class SpatialMemory:
 
     @classmethod
     def after(
-        cls, memory: "SpatialMemory | None", estimate: Estimate, tuning: Tuning
-    ) -> "SpatialMemory":
+        cls, memory: SpatialMemory | None, estimate: Estimate, tuning: Tuning
+    ) -> SpatialMemory:
         """Give what is remembered once a block has been fitted."""
         covariances = estimate.covariances[:, : estimate.n_sources]
         levels = np.einsum("fjii->fj", covariances) / covariances.shape[2] + 1e-30

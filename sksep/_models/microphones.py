@@ -46,7 +46,7 @@ class Health:
     faults: dict[int, str]
 
     @classmethod
-    def of(cls, survey: Survey, expected: Array | None) -> "Health":
+    def of(cls, survey: Survey, expected: Array | None) -> Health:
         """Judge the channels. ``expected`` is any covariance predicted in the survey's bins."""
         channels = np.arange(len(survey.gram))
         faults: dict[int, str] = {}

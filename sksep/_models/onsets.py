@@ -41,7 +41,7 @@ class Onsets:
     """complex64 ``(n_bins, n_channels, n_points)``"""
 
     @classmethod
-    def of(cls, spectra: Spectra, bins: Array | slice, n_points: int) -> "Onsets":
+    def of(cls, spectra: Spectra, bins: Array | slice, n_points: int) -> Onsets:
         """Find the best points of one block."""
         values = spectra.values[bins]
         rise = rises(mean_power(values)[:, : spectra.n_frames])
@@ -49,21 +49,21 @@ class Onsets:
         frames = np.broadcast_to(spectra.index, rise.shape)
         return cls(rise, frames, values[..., : spectra.n_frames]).best(n_points)
 
-    def best(self, n_points: int) -> "Onsets":
+    def best(self, n_points: int) -> Onsets:
         """Keep at most this many points in each bin."""
         kept = np.argpartition(-self.rises, min(n_points, self.rises.shape[1]) - 1)[:, :n_points]
         rows = np.arange(len(kept))[:, None]
         values = np.take_along_axis(self.values, kept[:, None], axis=2)
         return Onsets(self.rises[rows, kept], self.frames[rows, kept], values)
 
-    def joined(self, other: "Onsets | None") -> "Onsets":
+    def joined(self, other: Onsets | None) -> Onsets:
         """Give the points of both."""
         if other is None:
             return self
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Onsets(*(np.concatenate(pair, axis=-1) for pair in pairs))
 
-    def pick(self, channels: Array, signs: Array) -> "Onsets":
+    def pick(self, channels: Array, signs: Array) -> Onsets:
         """Give the points at some channels, each multiplied by a sign."""
         return replace(self, values=self.values[:, channels] * signs[:, None].astype(np.float32))
 

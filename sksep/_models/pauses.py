@@ -42,7 +42,7 @@ class Pauses:
     """The level in each of the survey's cells, which tells more exactly where a pause ends."""
 
     @classmethod
-    def of(cls, survey: Survey, channels: Array) -> "Pauses":
+    def of(cls, survey: Survey, channels: Array) -> Pauses:
         """Find them from the levels of some channels."""
         power = survey.bands[:, channels].mean(axis=1)
         power = power[:, 1:] if power.shape[1] > 1 else power

@@ -32,7 +32,7 @@ class Places:
     """For each template: 1 at a source, -1 at another place, and 0 for sound from all around."""
 
     @classmethod
-    def of_scene(cls, microphones: Array, sources: Array, speed: float, stft: Stft) -> "Places":
+    def of_scene(cls, microphones: Array, sources: Array, speed: float, stft: Stft) -> Places:
         """Put a grid of places around an array, as far away as its sources are."""
         channels = geometry.spread_out(len(microphones))
         microphones = microphones[channels]
@@ -53,7 +53,7 @@ class Places:
         return cls._of(bins, channels, placed, np.where(is_near, 1, -1), around)
 
     @classmethod
-    def of_prior(cls, expected: Array, stft: Stft) -> "Places":
+    def of_prior(cls, expected: Array, stft: Stft) -> Places:
         """Use M alone. Sound from all around is then what the sources have in common."""
         bins, channels = _telling_bins(stft), geometry.spread_out(expected.shape[2])
         placed = pack(unit_diagonal(unpack(expected[bins][..., channels[:, None], channels])))
@@ -63,7 +63,7 @@ class Places:
     @classmethod
     def _of(
         cls, bins: Array, channels: Array, placed: Array, kinds: Array, around: Array
-    ) -> "Places":
+    ) -> Places:
         templates = _pairs(np.concatenate([placed, around[None]]))
         return cls(bins, channels, templates.reshape(len(templates), -1), np.append(kinds, 0))
 

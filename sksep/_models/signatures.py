@@ -41,7 +41,7 @@ class Directions:
     """The background's power in each bin, at the level of the audio."""
 
     @classmethod
-    def of(cls, frames: Spectra, stft: Stft) -> "Directions":
+    def of(cls, frames: Spectra, stft: Stft) -> Directions:
         """Measure the reverberation and the background on a sample of the frames."""
         start, first, last, stop = np.searchsorted(
             stft.frequencies[:-1], np.sort([*_BAND_HZ, *_FINGERPRINT_HZ])
@@ -96,7 +96,7 @@ class Signatures:
     @classmethod
     def of(
         cls, directions: Array, weights: Array, bands: Bands, n_frames: int = FRAMES_A_MOMENT
-    ) -> "Signatures":
+    ) -> Signatures:
         """Give one for every ``n_frames`` frames, from what :class:`Directions` gives."""
         n_bins, n_channels, _ = directions.shape
         points = (directions * np.sqrt(weights)[:, None]).reshape(n_bins, n_channels, -1, n_frames)
@@ -114,16 +114,16 @@ class Signatures:
         return cls(sums, tallies, np.ones(n_moments, np.float32))
 
     @classmethod
-    def joined(cls, parts: Iterable["Signatures"]) -> "Signatures":
+    def joined(cls, parts: Iterable[Signatures]) -> Signatures:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.sums)
 
-    def __getitem__(self, rows: Array) -> "Signatures":
+    def __getitem__(self, rows: Array) -> Signatures:
         return Signatures(*(part[rows] for part in vars(self).values()))
 
-    def grouped(self, labels: Array, n_groups: int | None = None) -> "Signatures":
+    def grouped(self, labels: Array, n_groups: int | None = None) -> Signatures:
         """Add up those with each label, from 0 on. A negative label is left out."""
         groups = np.arange(labels.max(initial=-1) + 1 if n_groups is None else n_groups)
         members = (labels == groups[:, None]).astype(np.float32)
@@ -141,7 +141,7 @@ class Signatures:
         )
         return sums / (abs(weights[..., None]) + np.float32(1e-3))
 
-    def profile(self, bands: slice, *, ripple: bool) -> "Profile":
+    def profile(self, bands: slice, *, ripple: bool) -> Profile:
         """Give the means in some bands, or only the ripple on their trend."""
         weight, square, own = self.tallies[..., bands].astype(float).swapaxes(0, 1)
         means = self.sums[:, bands] / (weight[..., None] + 1e-6).astype(np.float32)
@@ -166,7 +166,7 @@ class Profile:
     """``(n, n_bands)``: each band's squared length without its noise, times its sureness."""
     sureness: Array
 
-    def products(self, other: "Profile") -> tuple[Array, Array]:
+    def products(self, other: Profile) -> tuple[Array, Array]:
         """Give the inner products of each pair, and those that they would have if alike.
 
         Both are means over the bands in which both were heard, so that voices do not matter.

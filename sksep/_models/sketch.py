@@ -24,7 +24,7 @@ class Sketch:
     """The group of each of the dictionary's atoms."""
 
     @classmethod
-    def of(cls, atoms: Array, widths: Array, n_groups: int) -> "Sketch":
+    def of(cls, atoms: Array, widths: Array, n_groups: int) -> Sketch:
         """Group ``(n_bands, n_atoms)`` atoms. A dictionary that is small enough is its own."""
         if atoms.shape[1] <= n_groups:
             return cls(atoms, atoms, np.arange(atoms.shape[1]))

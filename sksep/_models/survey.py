@@ -40,7 +40,7 @@ class Survey:
     """A sample of them, in those bins."""
 
     @classmethod
-    def of(cls, samples: Samples, sample_rate: int, threads: Threads) -> "Survey":
+    def of(cls, samples: Samples, sample_rate: int, threads: Threads) -> Survey:
         """Measure some audio. Powers are relative to its first sound, so that any level fits."""
         stft, n_channels = Stft.at(sample_rate), samples.n_channels
         edges = np.searchsorted(stft.frequencies, _BAND_EDGES_HZ)

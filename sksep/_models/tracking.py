@@ -37,7 +37,7 @@ class Compass:
     @classmethod
     def of(
         cls, microphones: Array, elevation: float, distance: float, speed: float, stft: Stft
-    ) -> "Compass":
+    ) -> Compass:
         """Each template is the whitened power of a direction, less that of diffuse sound."""
         channels = geometry.spread_out(len(microphones))
         offsets = (microphones - microphones.mean(axis=0))[channels]

@@ -25,7 +25,7 @@ class SeatModel:
     density: DirectionDensity
 
     @classmethod
-    def of(cls, seats: Signatures, bands: Bands) -> "SeatModel":
+    def of(cls, seats: Signatures, bands: Bands) -> SeatModel:
         """Where a seat was little heard in a band, it leans on its trend."""
         n_seats, n_bands, n_entries = seats.sums.shape
         n_channels = round(n_entries**0.5)

@@ -30,7 +30,7 @@ class Whitening:
     inverse: Array
 
     @classmethod
-    def of(cls, spectra: Spectra, prior: Array, threads: Threads) -> "Whitening":
+    def of(cls, spectra: Spectra, prior: Array, threads: Threads) -> Whitening:
         """Whiten the directions of the frames, so that loud and faint ones count alike.
 
         A share of the sources' M keeps it bounded where the frames have nothing, as few must.

@@ -76,7 +76,7 @@ class Dictionary(Value):
 
     @staticmethod
     @cache
-    def speech() -> "Dictionary":
+    def speech() -> Dictionary:
         """Give the bundled universal dictionary, learned from LibriSpeech."""
         return Dictionary.load(BUNDLED / "speech.npz")
 
@@ -90,7 +90,7 @@ class Dictionary(Value):
         """Whether this is a :meth:`pooled` dictionary, which serves every speaker."""
         return self.speakers == (_POOLED,)
 
-    def pooled(self) -> "Dictionary":
+    def pooled(self) -> Dictionary:
         """Give the universal dictionary: all the atoms in one block."""
         return self._of(**{**vars(self), "speakers": (_POOLED,), "_sizes": (self.n_atoms,)})
 
@@ -116,7 +116,7 @@ class Dictionary(Value):
         )
 
     @classmethod
-    def load(cls, path: PathLike) -> "Dictionary":
+    def load(cls, path: PathLike) -> Dictionary:
         """Read what :meth:`save` wrote. Nothing in the file is run or unpickled."""
         with read_archive(path, "dictionary", FORMAT_VERSION) as archive:
             n_frequencies, n_atoms = _checked_shape(archive)

@@ -95,7 +95,7 @@ class Prior(Value):
         diffuse_power: ArrayLike | None = None,
         t60: float = TYPICAL_ROOM.t60,
         speed_of_sound: float = acoustics.SPEED_OF_SOUND,
-    ) -> "EchoPrior":
+    ) -> EchoPrior:
         """Describe each source by its direct path and early echoes.
 
         Parameters
@@ -155,7 +155,7 @@ class Prior(Value):
         )
 
     @staticmethod
-    def from_responses(responses: Iterable[ArrayLike], sample_rate: int) -> "Prior":
+    def from_responses(responses: Iterable[ArrayLike], sample_rate: int) -> Prior:
         """Describe each source by its impulse responses.
 
         Parameters
@@ -178,7 +178,7 @@ class Prior(Value):
         )
 
     @staticmethod
-    def from_recordings(solos: Iterable[_Solo]) -> "Prior":
+    def from_recordings(solos: Iterable[_Solo]) -> Prior:
         """Calibrate from one :class:`Recording` of each seat alone, in the sources' order.
 
         A few seconds of anyone's speech, or of noise, in a quiet room are enough.
@@ -199,7 +199,7 @@ class Prior(Value):
         n_fft: int | None = None,
         *,
         t60: float = TYPICAL_ROOM.t60,
-    ) -> "Prior":
+    ) -> Prior:
         """Describe each source by spatial covariances of your own.
 
         Parameters
@@ -227,7 +227,7 @@ class Prior(Value):
         write_archive(path, FORMAT_VERSION, shared | self._arrays())
 
     @staticmethod
-    def load(path: PathLike) -> "Prior":
+    def load(path: PathLike) -> Prior:
         """Read what :meth:`save` wrote. Nothing in the file is run or unpickled."""
         kinds = {kind._KIND: kind for kind in (EchoPrior, _ResponsePrior, GridPrior)}
         with read_archive(path, "prior", FORMAT_VERSION) as archive:
@@ -247,7 +247,7 @@ class Prior(Value):
         raise NotImplementedError
 
     @classmethod
-    def _from_arrays(cls, archive: Archive) -> "Prior":
+    def _from_arrays(cls, archive: Archive) -> Prior:
         """Undo :meth:`_arrays`, and check what it gave."""
         raise NotImplementedError
 
@@ -274,7 +274,7 @@ class Prior(Value):
         stft = check_stft(check_sample_rate(sample_rate), n_fft, None)
         return self.transfer(stft).swapaxes(0, 1)
 
-    def pick(self, channels: Array) -> "Prior":
+    def pick(self, channels: Array) -> Prior:
         """Give the prior of some of the channels, counted from 0."""
         return self._with(**self._picked(channels), n_channels=len(channels))
 
@@ -404,7 +404,7 @@ class GridPrior(Prior):
     @classmethod
     def of(
         cls, moments: Array, stft: Stft, *, locked: bool, t60: float = TYPICAL_ROOM.t60
-    ) -> "GridPrior":
+    ) -> GridPrior:
         _, n_sources, n_channels, _ = moments.shape
         return cls._of(
             n_sources=n_sources,

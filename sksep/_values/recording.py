@@ -99,7 +99,7 @@ class Recording(Value):
         turns: Turns | None = None,
         *,
         channels: Sequence[int] | None = None,
-    ) -> "Recording":
+    ) -> Recording:
         """Read any audio file that soundfile reads, or a list of one file a microphone.
 
         ``channels`` picks and orders the file's channels, counting from 0.
@@ -117,7 +117,7 @@ class Recording(Value):
         turns: Turns | None = None,
         *,
         channels: Sequence[int] | None = None,
-    ) -> "Recording":
+    ) -> Recording:
         """Do as :meth:`from_file` does, but leave the audio on disk.
 
         The steps of sksep read it a piece at a time. Asking for ``audio`` reads all of it.
@@ -136,7 +136,7 @@ class Recording(Value):
         turns: Turns | None = _KEEP,
         audio: ArrayLike = _KEEP,
         samples: Samples = _KEEP,
-    ) -> "Recording":
+    ) -> Recording:
         """Give a recording like this one, with some things changed. The audio is shared.
 
         A step of your own that filters the sound gives ``audio``. One that works from disk gives
@@ -154,7 +154,7 @@ class Recording(Value):
             changes["samples"] = samples
         return self._changed(**changes)
 
-    def with_found(self, **found: Any) -> "Recording":
+    def with_found(self, **found: Any) -> Recording:
         """Give a recording whose sources a step has found, and so are in no order of the user's.
 
         ``found`` is any of ``scene``, ``turns`` and ``localization``. What followed the earlier
@@ -164,7 +164,7 @@ class Recording(Value):
             **{"speakers": None, "prior": None, "turns": None, **found}, ordered=False
         )
 
-    def pick(self, channels: ArrayLike, signs: ArrayLike = 1) -> "Recording":
+    def pick(self, channels: ArrayLike, signs: ArrayLike = 1) -> Recording:
         """Give the recording of some channels, counted from 0, each multiplied by a sign."""
         picked, scene = np.arange(self.n_channels)[np.asarray(channels)], self.scene
         return self._changed(
@@ -173,7 +173,7 @@ class Recording(Value):
             prior=self.prior and self.prior.pick(picked),
         )
 
-    def _changed(self, **changes: Any) -> "Recording":
+    def _changed(self, **changes: Any) -> Recording:
         made = self._of(**{**vars(self), **changes})
         made._check()
         return made

@@ -61,7 +61,7 @@ class Room(ComparableValue):
         *,
         absorption: float | None = None,
         speed_of_sound: float = acoustics.SPEED_OF_SOUND,
-    ) -> "Room":
+    ) -> Room:
         """Make a rectangular room with one corner at the origin.
 
         Parameters
@@ -96,7 +96,7 @@ class Room(ComparableValue):
         t60: float | None = None,
         absorption: float | None = None,
         speed_of_sound: float = acoustics.SPEED_OF_SOUND,
-    ) -> "Room":
+    ) -> Room:
         """Make a room from its floor plan, which need not be convex.
 
         Parameters

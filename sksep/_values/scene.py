@@ -122,7 +122,7 @@ class Scene(ComparableValue):
         distance: ArrayLike = 1,
         room: Room | None = None,
         names: Iterable[str] | None = None,
-    ) -> "Scene":
+    ) -> Scene:
         """Place the sources as they are seen from the centre of the array.
 
         Parameters
@@ -142,7 +142,7 @@ class Scene(ComparableValue):
         return cls(microphones, _place(center, azimuth, elevation, distance), room, names)
 
     @classmethod
-    def from_pyroomacoustics(cls, room: Any, names: Iterable[str] | None = None) -> "Scene":
+    def from_pyroomacoustics(cls, room: Any, names: Iterable[str] | None = None) -> Scene:
         """Copy the microphones, sources and shape of a 3-D ``pyroomacoustics.Room``.
 
         The absorption is the mean over the surfaces, by area, and over frequency. Partitions
@@ -151,7 +151,7 @@ class Scene(ComparableValue):
         return cls(*pyroomacoustics.read_room(room), names)
 
     @classmethod
-    def from_file(cls, path: PathLike) -> "Scene":
+    def from_file(cls, path: PathLike) -> Scene:
         """Read a TOML scene file."""
         with naming(path):
             microphones, entries, table = scene_file.read(path)
@@ -176,7 +176,7 @@ class Scene(ComparableValue):
         table = None if self.room is None else room_table(self.room)
         return scene_file.dumps(self.microphones, self.sources, table, self.names)
 
-    def pick(self, channels: ArrayLike) -> "Scene":
+    def pick(self, channels: ArrayLike) -> Scene:
         """Give the scene of some of the microphones, counted from 0."""
         # A few of them may look like other units, though all together did not.
         return self._of(**{**vars(self), "microphones": self.microphones[np.asarray(channels)]})

@@ -50,7 +50,7 @@ class Separation(Value):
         raise TypeError("make a Separation with sksep.separate(estimator, recording)")
 
     @classmethod
-    def of(cls, stft: Stft, layout: Layout, turns: Turns | None, **attributes: Any) -> "Separation":
+    def of(cls, stft: Stft, layout: Layout, turns: Turns | None, **attributes: Any) -> Separation:
         """Make one from a run's results. Users call :func:`separate`."""
         return cls._of(_stft=stft, _layout=layout, _guide=turns, **attributes)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._basics.checks import check_number, count_of
 from .._io import rttm
 from .._io.files import PathLike, naming, write_text
 from .value import ComparableValue
 
-Turn: TypeAlias = tuple[str, float, float]
+type Turn = tuple[str, float, float]
 
 
 class Turns(ComparableValue):
@@ -45,7 +45,7 @@ class Turns(ComparableValue):
         self._set(_turns=tuple(turn for turn in checked if turn[2] > turn[1]))
 
     @classmethod
-    def from_file(cls, path: PathLike, recording: str | None = None) -> "Turns":
+    def from_file(cls, path: PathLike, recording: str | None = None) -> Turns:
         """Read an RTTM file.
 
         Parameters
@@ -86,7 +86,7 @@ class Turns(ComparableValue):
             seconds[name] += end - start
         return seconds
 
-    def merged(self, gap: float = 0) -> "Turns":
+    def merged(self, gap: float = 0) -> Turns:
         """Join each person's turns that overlap, or are at most ``gap`` seconds apart."""
         gap = check_number("gap", gap)
         finished: list[Turn] = []
@@ -114,7 +114,7 @@ class Turns(ComparableValue):
 def _check_turn(turn: Any) -> Turn:
     try:
         name, start, end = turn
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"a turn must be (name, start, end), got {turn!r:.80}") from None
     if not (isinstance(name, str) and name.strip()):
         raise ValueError(f"a turn starts with a name, a non-empty string, got {turn!r:.80}")

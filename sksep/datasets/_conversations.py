@@ -62,7 +62,7 @@ class Conversation:
         noise: Noise = None,
         poses: ArrayLike | None = None,
         random_state: Seed = 0,
-    ) -> "RecordedConversation":
+    ) -> RecordedConversation:
         """Play the conversation in a room, to microphones whose gains are up to 1 dB off.
 
         Parameters

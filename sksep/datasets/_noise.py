@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from .._values.recording import Recording
 from .._values.scene import Scene
 from ._speech import dry_signal
 
-Noise: TypeAlias = PathLike | ArrayLike | Recording | None
+type Noise = PathLike | ArrayLike | Recording | None
 
 _WIDEST_SNR = 200
 # The default noise is flat up to here, in Hz, and then falls by 3 dB an octave, as a fan's does.

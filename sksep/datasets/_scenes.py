@@ -1,7 +1,5 @@
 """The two papers' scenes, and random ones."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,7 +10,7 @@ from .._models import geometry
 from .._values.room import Room
 from .._values.scene import Scene
 
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+type Seed = int | np.random.Generator | np.random.RandomState | None
 
 _MOST_RANDOM_SOURCES = 8
 

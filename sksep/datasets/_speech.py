@@ -1,7 +1,6 @@
 """Dry speech, from a folder or from the package."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 from scipy.signal import resample_poly
@@ -12,7 +11,7 @@ from .._io.audio import audio_files
 from .._io.files import BUNDLED, PathLike
 from .._values.recording import Recording, check_recordings
 
-Speech: TypeAlias = PathLike | Sequence[Recording] | None
+type Speech = PathLike | Sequence[Recording] | None
 
 
 def load_speech(folder: PathLike | None = None, sample_rate: int = 16000) -> list[Recording]:

@@ -7,7 +7,6 @@ where a dense solve takes ``O(L³ p³)`` and ``O(L² p²)``. Only correlations a
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import scipy.fft
@@ -16,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._basics.types import Array
 from .._engine.threads import Threads
 
-Reader: TypeAlias = Callable[[slice], Array]
+type Reader = Callable[[slice], Array]
 """Gives float64 ``(n_signals, n)`` for a slice of time, cut short at the end."""
 
 _SEGMENTS_A_GROUP = 48
@@ -70,7 +69,7 @@ class Lattice:
     """``(n_lags - 1, n_groups, 2p, 2p)``"""
 
     @classmethod
-    def factor(cls, correlations: Array) -> "Lattice":
+    def factor(cls, correlations: Array) -> Lattice:
         """Factor ``(n_groups, p, n_lags, p)`` correlations of signals with unit energy.
 
         Signals that are filterings of each other make the Gram matrix singular. The least
@@ -88,7 +87,7 @@ class Lattice:
                 loading *= 30
 
     @classmethod
-    def _schur(cls, correlations: Array) -> "Lattice":
+    def _schur(cls, correlations: Array) -> Lattice:
         n_groups, p, n_lags, _ = correlations.shape
         whitening = _inverse_root(correlations[:, :, 0])
         state, identity = _start(whitening, correlations), np.eye(p)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ._energy import check_images, sdr, si_sdr
 BSS_EVAL_METRICS = ("sdr", "isr", "sir", "sar")
 _PLAIN = {"sdr": sdr, "si_sdr": si_sdr}
 
-Metric: TypeAlias = str | Callable[[Array, Array, int], Any]
+type Metric = str | Callable[[Array, Array, int], Any]
 
 
 def _score_images(

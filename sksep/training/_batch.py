@@ -37,7 +37,7 @@ class Batch(NamedTuple):
     dry: Tensor
 
     @classmethod
-    def of(cls, example: Example) -> "Batch":
+    def of(cls, example: Example) -> Batch:
         """Give a batch of one."""
         evidence, threads = example.evidence, Threads()
         spectra, estimate = evidence.spectra, evidence.estimate
@@ -59,7 +59,7 @@ class Batch(NamedTuple):
         )
 
     @classmethod
-    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+    def join(cls, batches: Sequence[Batch]) -> Batch:
         """Make one of several."""
         return cls(*map(torch.cat, zip(*batches, strict=True)))
 
@@ -67,11 +67,11 @@ class Batch(NamedTuple):
     def n_frames(self) -> int:
         return self.x.shape[-1]
 
-    def crop(self, start: int, n_frames: int) -> "Batch":
+    def crop(self, start: int, n_frames: int) -> Batch:
         """Give some of the frames."""
         framed = (one.narrow(-1, start, n_frames) for one in self[:_N_FRAMED])
         return Batch(*framed, *self[_N_FRAMED:])
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         """Give a copy on a device, which frees the memory that carried it between processes."""
         return Batch(*(one.to(device, non_blocking=True, copy=True) for one in self))

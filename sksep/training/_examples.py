@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.signal import resample_poly
@@ -23,8 +23,6 @@ from ..datasets._conversations import early_part
 from ..datasets._noise import background
 from ._rooms import Place
 from ._sounds import RATE, Sounds
-
-Key = TypeVar("Key")
 
 _CHANNELS = {2: 0.62, 3: 0.08, 4: 0.16, 5: 0.01, 6: 0.05, 7: 0.03, 8: 0.04, 12: 0.01}
 _SOURCES = {2: 0.15, 3: 0.35, 4: 0.45, 5: 0.05}
@@ -64,7 +62,7 @@ class _Spy(FullRankMAPSeparator):
         return keep
 
 
-def _pick(odds: dict[Key, float], rng: np.random.Generator) -> Key:
+def _pick[Key](odds: dict[Key, float], rng: np.random.Generator) -> Key:
     return list(odds)[rng.choice(len(odds), p=list(odds.values()))]
 
 

@@ -26,7 +26,7 @@ class Place:
     sample_rate: int
 
     @classmethod
-    def draw(cls, n_channels: int, n_sources: int, rate: int, rng: np.random.Generator) -> "Place":
+    def draw(cls, n_channels: int, n_sources: int, rate: int, rng: np.random.Generator) -> Place:
         """Half are pure image sources. The rest have a tail of noise, and a T60 of up to 1 s."""
         scene = random_scene(n_channels, n_sources, rng)
         assert scene.room is not None
