@@ -9,22 +9,15 @@ import torch
 import transformers
 
 MODEL, RATE = "openai/whisper-base", 16000
-# Whisper pads every clip to 30 s, so short turns are joined. In longer clips it skips words.
-_LONGEST_SECONDS, _GAP_SECONDS = 10, 0.4
 # Twice what fast speech needs. It ends the loops that Whisper can fall into.
 _TOKENS_A_SECOND, _SPARE_TOKENS = 7, 8
 _CLIPS_A_BATCH = 8
 
 
-def join_turns(track: np.ndarray, spans: list[tuple[float, float]]) -> list[np.ndarray]:
-    """Cut spans, in seconds, from a track, and join them into clips with a peak of 0.5."""
-    clips, gap = [], np.zeros(round(_GAP_SECONDS * RATE))
-    for start, end in spans:
-        turn = np.append(track[round(start * RATE) : round(end * RATE)], gap)
-        if clips and len(clips[-1]) + len(turn) <= _LONGEST_SECONDS * RATE:
-            turn = np.append(clips.pop(), turn)
-        clips.append(turn)
-    return [(0.5 * clip / (abs(clip).max() or 1)).astype(np.float32) for clip in clips]
+def cut_turn(track: np.ndarray, start: float, end: float) -> np.ndarray:
+    """Give a clip with a peak of 0.5. Given several turns in one clip, Whisper often skips one."""
+    clip = track[round(start * RATE) : round(end * RATE)]
+    return (0.5 * clip / (abs(clip).max() or 1)).astype(np.float32)
 
 
 class Recogniser:

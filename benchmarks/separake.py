@@ -21,7 +21,7 @@ from sksep.metrics import bss_eval
 CONDITIONS = ["anechoic", "learn", *map(str, range(7)), "full"]
 METHODS = ["EM, speaker", "MU, speaker", "MU, universal", "EM, universal"]
 # The slides' L1 weights for MU with the universal dictionary. Elsewhere theirs is 0.
-MU_GAMMA = {"anechoic": 10, "learn": 0.1, "0": 10, "1": 1e-4}
+MU_GAMMA = {"learn": 0.1, "1": 1e-4}
 SECONDS = 4.5
 
 
@@ -65,6 +65,10 @@ def experiment(arguments: Namespace) -> None:
         X, y = anechoic if condition == "anechoic" else reverberant
         X = [_with_prior(recording, condition) for recording in X]
         for method in METHODS:
+            if method == "MU, universal" and condition in ("anechoic", "0"):
+                # Nothing tells the sources apart, so MU gives equal shares, and sksep refuses it.
+                record((method, condition), y, equal_shares(X, y))
+                continue
             separator = MultichannelNMFSeparator(
                 dictionary=own if method.endswith("speaker") else "speech",
                 solver=method[:2].lower(),

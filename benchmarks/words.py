@@ -16,7 +16,7 @@ import numpy as np
 from _common import print_header, print_row
 from _conversations import five_conversations
 from _gss import gss
-from _recogniser import Recogniser, join_turns
+from _recogniser import Recogniser, cut_turn
 from scipy.optimize import linear_sum_assignment
 from sklearn.pipeline import make_pipeline
 
@@ -38,6 +38,12 @@ Method = Callable[[RecordedConversation], tuple[np.ndarray, np.ndarray]]
 def one_microphone(heard: RecordedConversation) -> tuple[np.ndarray, np.ndarray]:
     """Give every talker the first channel as it is."""
     tracks = np.tile(heard.recording.audio[:, 0], (len(heard.images), 1))
+    return tracks, tracks
+
+
+def true_early_images(heard: RecordedConversation) -> tuple[np.ndarray, np.ndarray]:
+    """Give what a perfect front end would. Its errors are the recogniser's own."""
+    tracks = heard.early_images()[..., 0]
     return tracks, tracks
 
 
@@ -80,17 +86,16 @@ ROWS: dict[str, Method] = {
         Dereverberator(), RoomGeometryPrior(), FullRankMAPSeparator()
     ),
     "The meeting pipeline, told nothing": blind(meeting_pipeline()),
+    "The true early images": true_early_images,
 }
 
 
 def transcripts(
     recogniser: Recogniser, heard: RecordedConversation, tracks: np.ndarray
 ) -> list[list[str]]:
-    """Give the words in each talker's true turns, a clip at a time."""
-    turns, clips = heard.recording.turns, []
-    for name, track in zip(heard.recording.names, tracks, strict=True):
-        clips += join_turns(track, [(start, end) for who, start, end in turns if who == name])
-    return recogniser.words(clips)
+    """Give the words of each true turn, cut from its talker's track."""
+    owned = dict(zip(heard.recording.names, tracks, strict=True))
+    return recogniser.words([cut_turn(owned[who], *span) for who, *span in heard.recording.turns])
 
 
 def count_errors(reference: list[list[str]], found: list[list[str]]) -> int:

@@ -78,6 +78,6 @@ class LiveTuning:
     """What was learned of a place fades by 1/e with a move of this size."""
     support_seconds: float = 0.1
     """How long onsets vouch for a seat. More holds back the start of a turn."""
-    settling: float = 0.1
+    settling: float = 0.04
     """Until a seat has had this much of onsets, the others may not learn what comes from it.
     Less lets the first talker's place swallow the rest, and more slows learning in overlaps."""
