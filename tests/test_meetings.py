@@ -25,6 +25,7 @@ from sksep.datasets import (
     duong_scene,
     make_conversations,
     make_mixtures,
+    random_scene,
     room_responses,
     table_scene,
 )
@@ -166,6 +167,13 @@ def test_people_who_all_talk_at_once_need_geometry():
     for scene in recording.scene, Scene(recording.scene.microphones):
         X = [bare(recording, scene=scene)]
         assert pipe.fit(X).score(X, [images]) > 6
+
+
+def test_one_loud_talker_among_several_at_once_does_not_pass_for_a_lone_one():
+    [recording], _ = make_mixtures(random_scene(4, 3, 7), duration=7, max_order=10)
+    placed = bare(recording, scene=Scene(recording.scene.microphones))
+    assert SourceLocalizer("auto").localize(placed).scene.n_sources == 3
+    assert diarize(placed).n_sources == 3
 
 
 def test_heads_that_sway_stay_one_person_each():

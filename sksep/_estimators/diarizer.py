@@ -21,7 +21,7 @@ from .base import RecordingTransformer
 from .geometry_prior import known_prior
 from .hearing import hear_talkers
 from .inspection import Inspection
-from .locating import NothingToLocate, locate_in_turn, place_sources, search_onsets
+from .locating import NothingToLocate, hides_more, locate_in_turn, place_sources, search_onsets
 from .separator import check_n_sources
 
 _ASSUMED_DISTANCE = 1.0
@@ -119,11 +119,13 @@ class Diarizer(RecordingTransformer):
             return recording.replace(
                 turns=_turns(found, [recording.names[j] for j in _match(likeness)], recording)
             )
-        n_found = len(found.active)
+        n_found, scene = len(found.active), recording.scene
+        if scene and count is None and hides_more(inspection, n_found, _ASSUMED_DISTANCE, threads):
+            return self._at_once(recording, inspection, found, count, threads)
         if n_found < (count or 0):
             message = f"asked for {count} people, but {n_found} can be told apart"
             warnings.warn(message, UserWarning, stacklevel=2)
-        names, scene = _talker_names(n_found), recording.scene
+        names = _talker_names(n_found)
         if scene is not None:
             vectors = locate_in_turn(inspection, found.active, _ASSUMED_DISTANCE, threads)
             scene = Scene(

@@ -18,10 +18,8 @@ from .._values.scene import Scene
 from .base import RecordingTransformer
 from .hearing import hear_talkers
 from .inspection import Inspection
-from .locating import locate_in_turn, place_sources, search_onsets
+from .locating import CONVERSATION_SECONDS, hides_more, locate_in_turn, place_sources, search_onsets
 
-# In less time than this, too few turns are taken to be worth the search for them.
-_CONVERSATION_SECONDS = 11
 _AMBIGUITY = {
     1: "A line of microphones hears only the angle from its axis. It cannot tell front from "
     "back, nor height, so the sources are put level with it and on one side.",
@@ -121,13 +119,14 @@ class SourceLocalizer(RecordingTransformer):
 
     def _in_turn(self, inspection: Inspection, count: int | None, threads: Threads) -> Found | None:
         """Locate people who take turns one by one, so that no echo can pass for another."""
-        if count is not None and inspection.healthy.duration < _CONVERSATION_SECONDS:
+        if count is not None and inspection.healthy.duration < CONVERSATION_SECONDS:
             return None
         talkers = hear_talkers(inspection, count, threads, self.verbose)
         if (
             talkers is None
             or talkers.unity < SURELY_ONE
             or count not in (None, len(talkers.active))
+            or hides_more(inspection, len(talkers.active), self.distance, threads)
         ):
             return None
         vectors = locate_in_turn(inspection, talkers.active, self.distance, threads)

@@ -1,6 +1,7 @@
 """Finding directions in a recording whose microphones' positions are known."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 import scipy.fft
@@ -30,6 +31,8 @@ _FEWEST_ONSETS, _FEWEST_EVENTS = 60, 1.8
 # So many frames of the survey, about 10 s, are plenty to locate one person.
 _FRAMES_A_TALKER = 160
 _TOO_CLOSE = 2e-3
+CONVERSATION_SECONDS = 11
+"""In less time than this, few turns are taken, and some people may never be heard alone."""
 
 
 class NothingToLocate(ValueError):
@@ -51,6 +54,19 @@ def search_onsets(
             "or steady sound, such as hiss, a tone or a motor"
         )
     return _search(inspection, stft, onsets, distance, threads)
+
+
+def hides_more(inspection: Inspection, n_talkers: int, distance: float, threads: Threads) -> bool:
+    """Tell whether a brief recording has more sources than the people who take turns in it.
+
+    With a lone talker, or only two microphones, more directions are too often echoes.
+    """
+    recording = inspection.healthy
+    if n_talkers > 1 and recording.n_channels > 2 and recording.duration < CONVERSATION_SECONDS:
+        with suppress(NothingToLocate):
+            found = search_onsets(inspection, distance, threads).choose(None)
+            return len(found.vectors) > n_talkers
+    return False
 
 
 def locate_in_turn(

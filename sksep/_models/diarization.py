@@ -37,7 +37,7 @@ _LIKELY, _SURE = (1.6, 0.01), (7.0, 0.05)
 _ECHO_LEAK = 0.2
 # A person is heard alone for this many moments, with this much evidence in all.
 _FEWEST_MOMENTS, _LEAST_WEIGHT = 3, 300.0
-LIKELY_ONE, SURELY_ONE = 0.7, 0.82
+LIKELY_ONE, SURELY_ONE = 0.8, 0.9
 """The unity of people who take turns is nearly always above the first, and that of people who
 all talk at once is seldom above the second."""
 # The shares of the speech with one talker that answer to those two.

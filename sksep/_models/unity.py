@@ -7,9 +7,9 @@ from .._basics.types import Array
 from .bands import Bands
 from .signatures import Signatures
 
-_BINS_A_BAND, _FEWEST_FRAMES = 12, 24
+_BINS_A_BAND, _FEWEST_FRAMES = 6, 24
 # Changes slower than this are a head that moves.
-_SLOW_FRAMES = 15
+_SLOW_FRAMES = 31
 _END_SHARE, _SHRINKAGE = 0.3, 3.0
 
 
@@ -24,7 +24,8 @@ def unity(directions: Array, weights: Array) -> float:
     if n_frames < _FEWEST_FRAMES or n_bins < 4 * _BINS_A_BAND:
         return 1.0
     bands = Bands(np.arange(0, n_bins + 1, _BINS_A_BAND))
-    frames = Signatures.of(directions, weights, bands, n_frames=1)
+    # Squared weights favour the strongest onsets, in which the room has not yet blurred the place.
+    frames = Signatures.of(directions, weights**2 / 2, bands, n_frames=1)
     sums, totals = (part * _BINS_A_BAND**0.5 for part in (frames.sums, frames.weights[..., None]))
     usual = sums.sum(axis=0) / (totals.sum(axis=0) + 1e-6)
     slow = uniform_filter1d(sums, _SLOW_FRAMES, axis=0)
