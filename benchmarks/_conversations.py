@@ -18,7 +18,7 @@ from sksep.datasets import (
     swaying_responses,
 )
 
-Speech = Path | list[Recording] | None
+type Speech = Path | list[Recording] | None
 
 _ROOM_SIZE, _ARRAY_CENTER = (6.6, 5.1, 2.8), np.array([3.1, 2.4, 0.8])
 # Enough reflections for the response to fall by 40 dB, and so below the noise.

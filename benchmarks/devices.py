@@ -32,7 +32,7 @@ DEVICES = {
 }
 GAMMAS = 0.03, 0.15, 1, 3, 30
 
-Data = tuple[list[Recording], list[np.ndarray]]
+type Data = tuple[list[Recording], list[np.ndarray]]
 
 
 def tuned(**constants: object) -> FullRankMAPSeparator:

@@ -32,7 +32,7 @@ from sksep.datasets import RecordedConversation, load_speech
 from sksep.metrics import sdr
 
 # A method gives the tracks to recognise and those to score by SDR, each (n_sources, n_times).
-Method = Callable[[RecordedConversation], tuple[np.ndarray, np.ndarray]]
+type Method = Callable[[RecordedConversation], tuple[np.ndarray, np.ndarray]]
 
 
 def one_microphone(heard: RecordedConversation) -> tuple[np.ndarray, np.ndarray]:

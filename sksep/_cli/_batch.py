@@ -17,7 +17,7 @@ from tqdm import tqdm
 from .._basics.extras import require
 from ._console import MISTAKES, describe, note
 
-Job = Callable[[], Any]
+type Job = Callable[[], Any]
 
 
 @dataclass(frozen=True)

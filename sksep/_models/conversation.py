@@ -29,7 +29,7 @@ from .tuning import Tuning
 _LOADING = 1e-6
 # Overlaps count this much toward a person's place, so that one who is never alone has one.
 _OVERLAP_WEIGHT = 1e-3
-_HIGHEST_HZ = 4000  # Above this, a beamformer saves no words.
+_HIGHEST_HZ = 4000  # Words lie mostly below this, so the bins above are not worth the time.
 
 
 @dataclass(frozen=True)

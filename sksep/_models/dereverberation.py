@@ -18,6 +18,7 @@ from .._engine.stft import Stft
 from .._engine.synthesis import Synthesizer
 from .._engine.threads import Threads, even_slices
 from .._kernels.prediction import predict
+from .geometry import spread_out
 from .microphones import COPY, Health
 from .pauses import Pauses
 from .survey import Survey
@@ -158,8 +159,8 @@ class Plan:
         channels = np.array([i for i in health.channels if i not in health.faults], int)
         if not len(channels):
             return cls(wpe, channels, {}, np.zeros(wpe.stft.n_frames(samples.n_times), bool))
-        spread = np.linspace(0, len(channels) - 1, _MOST_PREDICTORS).round().astype(int)
-        order = dict.fromkeys([*spread[[0, 4, 2, 6, 1, 5, 3, 7]], *range(len(channels))])
+        spread = np.concatenate([spread_out(len(channels))[first::4] for first in (0, 2, 1, 3)])
+        order = dict.fromkeys([*spread, *range(len(channels))])
         copies, gram = {}, survey.gram
         for i in (i for i, fault in health.faults.items() if fault == COPY):
             j = int(np.argmax(gram[i, :i] ** 2 / (gram.diagonal()[:i] + 1e-300)))
