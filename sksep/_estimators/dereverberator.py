@@ -39,11 +39,11 @@ class Dereverberator(RecordingTransformer):
         320 ms, or less with over four channels. A short recording gets fewer than are asked.
     delay : int, optional
         How many frames back the prediction starts: echoes sooner than that are kept. By
-        default, 64 ms, or the window's length if that is more.
+        default, 48 ms, or the window's length if that is more.
     n_iter : int, default=3
         How many times the filter is fitted.
     n_fft : int, optional
-        The window in samples. By default, about 64 ms.
+        The window in samples. By default, about 48 ms.
     hop_length : int, optional
         By default, half the window.
     block_duration : float, default=30

@@ -29,7 +29,7 @@ from .tuning import Tuning
 _LOADING = 1e-6
 # Overlaps count this much toward a person's place, so that one who is never alone has one.
 _OVERLAP_WEIGHT = 1e-3
-_HIGHEST_HZ = 4000  # Words lie mostly below this, so the bins above are not worth the time.
+_HIGHEST_HZ = 8000  # A recogniser hears no higher.
 
 
 @dataclass(frozen=True)

@@ -23,9 +23,9 @@ from .microphones import COPY, Health
 from .pauses import Pauses
 from .survey import Survey
 
-WINDOW_SECONDS = 0.064
-# Across a shorter delay, more of the room is taken out, but so is some of the speech.
-DELAY_SECONDS = 0.064
+WINDOW_SECONDS = 0.048
+# Across a shorter delay, more of the room is taken out, which saves words but costs early SDR.
+DELAY_SECONDS = 0.048
 # The cost grows as the square of the terms: predicting channels times taps. More channels need
 # fewer taps, and past eight they add little.
 _REACH_SECONDS, _USUAL_TERMS, _MOST_PREDICTORS = 0.32, 40, 8
