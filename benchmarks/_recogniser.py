@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import torch
 import transformers
 
 MODEL, RATE = "openai/whisper-base", 16000
@@ -21,7 +20,7 @@ def cut_turn(track: np.ndarray, start: float, end: float) -> np.ndarray:
 
 
 class Recogniser:
-    """Greedy decoding of English, in bfloat16."""
+    """Greedy decoding of English."""
 
     def __init__(self, folder: Path) -> None:
         transformers.logging.set_verbosity_error()
@@ -32,8 +31,7 @@ class Recogniser:
 
     @cached_property
     def _model(self) -> transformers.WhisperForConditionalGeneration:
-        kind = transformers.WhisperForConditionalGeneration
-        return kind.from_pretrained(MODEL, dtype=torch.bfloat16)
+        return transformers.WhisperForConditionalGeneration.from_pretrained(MODEL)
 
     def words(self, clips: list[np.ndarray]) -> list[list[str]]:
         """Give the words of each clip, after Whisper's own normalisation of English."""
@@ -54,7 +52,7 @@ class Recogniser:
             clips, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True
         )
         tokens = self._model.generate(
-            inputs.input_features.to(self._model.dtype),
+            inputs.input_features,
             attention_mask=inputs.attention_mask,
             language="en",
             task="transcribe",

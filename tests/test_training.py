@@ -120,7 +120,6 @@ def test_a_pool_joins_only_examples_of_one_shape(batch, rng):
     assert shapes == {(3, batch.x.shape[1], 16), (3, 100, 32)}
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_another_process_simulates_the_same_room(voices):
     rooms = Rooms(DESIGN.view, Sounds(voices, []), 0)
     [here], [there] = (rooms.simulate(range(1), n, torch.device("cpu")) for n in (0, 1))

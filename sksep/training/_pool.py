@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from joblib.externals.loky.backend.context import get_context
 from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader, Dataset
 
@@ -44,6 +45,8 @@ class Rooms(Dataset[list[Batch]]):
             sampler=numbers,
             num_workers=n_workers,
             pin_memory=device.type == "cuda",
+            # Unlike Python's own processes, these do not run the user's script again.
+            multiprocessing_context=get_context("loky") if n_workers else None,
             worker_init_fn=_start_worker,
             prefetch_factor=_ROOMS_AHEAD if n_workers else None,
         )

@@ -21,10 +21,13 @@ def refine(network: RefinerNetwork, batch: Batch) -> Tensor:
     """Give the images after all the rounds, shaped as the references."""
     view, (n_examples, n_sources) = network.design.view, batch.features.shape[:2]
     change = batch.variances.new_zeros(())
+    # A processor that has to emulate bfloat16 is far faster without it.
+    is_half = not change.is_cpu or torch.cpu.get_capabilities().get("avx512_bf16", False)
     for round_ in range(view.n_rounds):
         features = Filter(view, batch, change.detach()).features() if round_ else batch.features
         features = features.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        with torch.autocast(features.device.type, torch.bfloat16):
+        features = features if is_half else features.float()
+        with torch.autocast(features.device.type, torch.bfloat16, enabled=is_half):
             change = change + network(features, n_examples).unflatten(0, (-1, n_sources))
     return Filter(view, batch, change).images()
 
