@@ -1,5 +1,6 @@
 """The supply of examples: other processes simulate rooms, and a pool lets each be used again."""
 
+import threading
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import torch
 from joblib.externals.loky.backend.context import get_context
 from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader, Dataset
+from tqdm import tqdm
 
 from .._models.features import View
 from ._batch import Batch
@@ -56,6 +58,7 @@ class Rooms(Dataset[list[Batch]]):
 
 def _start_worker(number: int) -> None:
     threadpool_limits(1)
+    tqdm.set_lock(threading.RLock())  # Its own lock is a semaphore, which a worker would leak.
     # With the default, each tensor is fetched in an exchange that waits for the busy worker.
     torch.multiprocessing.set_sharing_strategy("file_system")
 
