@@ -130,7 +130,7 @@ def iterations(arguments: Namespace) -> None:
     """Mean SDR in dB, and time over the default's, as n_iter trades one for the other"""
     chosen = [scene for scene in scenes(arguments) if scene[0].startswith(("Duong's, 250", "8"))]
     print_header("n_iter", *(name for name, *_ in chosen))
-    for n_iter in 10, 20, 40, 100:
+    for n_iter in 10, 20, 34, 100:
         cells = []
         for _, X, y, _, _ in chosen:
             spent, usual = (

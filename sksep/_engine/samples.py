@@ -80,8 +80,13 @@ class Picked:
 
 def read_whole(samples: Samples) -> Array:
     """Give all the audio, holding no second copy of it."""
-    audio, start = np.empty((samples.n_times, samples.n_channels), samples.dtype), 0
-    for chunk in samples.chunks():
+    return join_chunks(samples.chunks(), samples)
+
+
+def join_chunks(chunks: Iterable[Array], like: Samples) -> Array:
+    """Put chunks end to end, in one array with the size and type of some samples."""
+    audio, start = np.empty((like.n_times, like.n_channels), like.dtype), 0
+    for chunk in chunks:
         audio[start : start + len(chunk)] = chunk
         start += len(chunk)
     return audio

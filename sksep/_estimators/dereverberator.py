@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 import scipy.fft
 
 from .._basics.checks import check_integer, check_number
 from .._basics.progress import progress_bar
 from .._basics.types import Array
 from .._engine.jobs import map_jobs, n_cores
-from .._engine.samples import InMemory, Picked, Samples
+from .._engine.samples import InMemory, Picked, Samples, join_chunks
 from .._engine.stft import check_stft
 from .._engine.threads import Threads
 from .._io.spill import Spilled
@@ -119,15 +118,11 @@ class Dereverberator(RecordingTransformer):
     def _dry(self, recording: Recording, threads: Threads) -> Samples:
         samples, wpe = recording.samples, self._wpe(recording.sample_rate)
         chunks = _dry_chunks(samples, wpe, threads, self.verbose)
-        if not _is_in_memory(samples):
-            spilled = Spilled(partial(_dry_again, samples, wpe, self.n_jobs), samples)
-            spilled.fill(chunks)
-            return spilled
-        audio, start = np.empty((samples.n_times, samples.n_channels), samples.dtype), 0
-        for chunk in chunks:
-            audio[start : start + len(chunk)] = chunk
-            start += len(chunk)
-        return InMemory(audio)
+        if _is_in_memory(samples):
+            return InMemory(join_chunks(chunks, samples))
+        spilled = Spilled(partial(_dry_again, samples, wpe, self.n_jobs), samples)
+        spilled.fill(chunks)
+        return spilled
 
 
 def _is_in_memory(samples: Samples) -> bool:

@@ -17,6 +17,7 @@ import soundfile
 from .._basics.checks import check_integer, check_sample_rate, count_of
 from .._basics.limits import MAX_CHANNELS
 from .._basics.types import Array
+from .._engine.samples import read_whole
 from .decoding import AudioFile
 from .files import PathLike, naming, replacing
 
@@ -146,12 +147,7 @@ class AudioReader:
 
     def read(self) -> Array:
         """Give all the audio. Counting it first holds no second copy, and trusts no header."""
-        audio = np.empty((self.n_times, self.n_channels), self.dtype)
-        start = 0
-        for chunk in self.chunks():
-            audio[start : start + len(chunk)] = chunk
-            start += len(chunk)
-        return audio
+        return read_whole(self)
 
     @cached_property
     def n_times(self) -> int:
