@@ -48,7 +48,9 @@ def likeness(first: Signatures, second: Signatures, fingerprint: slice) -> Array
         for bands, is_ripple in [(fingerprint, True), (slice(None), False)]
     )
     direct = np.clip(whole / (norms + 1e-9), 0, 1)
-    return np.minimum((ripple + _FAINT_RIPPLE * direct**4) / (most + _FAINT_RIPPLE), 0.2 + direct)
+    # On a small array, neighbours' direct sounds are much alike, so only a close match counts.
+    blend = (ripple + _FAINT_RIPPLE * direct**10) / (most + _FAINT_RIPPLE)
+    return np.minimum(blend, 0.2 + direct)
 
 
 def merge_seats(
