@@ -52,7 +52,7 @@ _SATELLITE_SHARE = 0.15
 # Seats that are less alike than this are plainly two.
 _UNLIKE = 0.2
 # A seat that talks mostly while a like one does is only that one's echoes or sway.
-_SHADOW_SHARE = 0.6
+_SHADOW_SHARE = 0.8
 _SHORTEST_OVERLAP_SECONDS = 1
 _STRICTER = (0.6, 0.75)
 
