@@ -309,3 +309,11 @@ def test_the_kernels_of_one_frame_match_their_formulas(rng):
     new = (2 + np.minimum(1, v * b))[..., None, None] * r + v[..., None, None] * (r @ g @ r)
     new *= n / np.einsum("jfii->jf", new).real[..., None, None]
     np.testing.assert_allclose(unpack(np.moveaxis(packed, -1, 1)), new, atol=1e-4)
+
+
+def test_a_large_array_is_fitted_on_some_channels_and_separated_on_all():
+    scene = table_scene(9, [20, 140], t60=0.2)
+    [recording], [images] = make_conversations(scene, duration=6, max_order=8)
+    [found] = OnlineSeparator(noise=True).fit_transform([recording])
+    for channel in range(9):
+        assert sdr(images[..., channel], found[:2, :, channel]).mean() > 10

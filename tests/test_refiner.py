@@ -28,6 +28,11 @@ def test_it_helps_an_array_at_any_rate(voices, rate):
     assert score(*data, refiner="speech") > score(*data) + 0.3
 
 
+def test_it_helps_an_array_that_is_larger_than_it_is_shown(voices):
+    data = make_mixtures(table_scene(9, [20, 110, 250]), voices, duration=3, snr=20, max_order=10)
+    assert score(*data, refiner="speech") > score(*data) + 0.3
+
+
 def test_it_refines_an_estimate_that_has_no_background(duong):
     assert score(*duong, dictionary=None, refiner="speech") > score(*duong, dictionary=None) + 0.3
 

@@ -23,6 +23,7 @@ from .._kernels.passes import VARIANCE_FLOOR
 from . import acoustics
 from .density import DirectionDensity, softmax
 from .gaussian import bin_ranges
+from .geometry import spread_out
 
 FEATURES = {
     "share": "The logarithm of the source's share of the variance",
@@ -160,6 +161,22 @@ class Evidence:
             _open_background(estimate, pack(spectra.directions[seen]))
         spectra = replace(spectra, values=spectra.values[seen], pauses=None)
         return cls(view, spectra, estimate, edges, stft.hop_length / stft.n_fft, dry)
+
+    def narrowed(self) -> Evidence:
+        """Give that at a few channels of a large array, whose features would cost its cube."""
+        spectra, estimate = self.spectra, self.estimate
+        if len(few := spread_out(spectra.values.shape[1])) == spectra.values.shape[1]:
+            return self
+        assert estimate.prior is not None
+        covariances, prior = (
+            np.ascontiguousarray(part[..., few[:, None], few])
+            for part in (estimate.covariances, estimate.prior)
+        )
+        return replace(
+            self,
+            spectra=replace(spectra, values=spectra.values.take(few, axis=1)),
+            estimate=replace(estimate, covariances=covariances, prior=prior).normalized(),
+        )
 
     def changed(self, change: Array) -> Array:
         """Give the variances after a change in the logarithms of the sources' shares."""

@@ -1,5 +1,7 @@
 """Points, directions and floor plans. Lengths are metres and angles degrees."""
 
+from functools import cache
+
 import numpy as np
 
 from .._basics.types import Array
@@ -10,6 +12,7 @@ def distances(first: Array, second: Array) -> Array:
     return np.linalg.norm(first[:, None] - second, axis=-1)
 
 
+@cache
 def spread_out(n_channels: int) -> Array:
     """Pick up to eight channels from all over an array. More tell little, and cost their square."""
     return np.unique(np.linspace(0, n_channels - 1, 8).round().astype(int))

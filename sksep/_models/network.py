@@ -46,11 +46,12 @@ class NetworkRefiner:
             return estimate
         evidence = Evidence.of(view, frames, _with_background(estimate), self.stft, self.dry)
         trust = np.float32(view.trust[frames.values.shape[1] > n_sources])
-        variances = evidence.estimate.variances
+        shown = evidence.narrowed()
         change: Array = np.zeros((), np.float32)
-        for _ in range(view.n_rounds):
-            change = change + trust * network.run(evidence.features(variances, threads))
-            variances = evidence.changed(change)
+        for round_ in range(view.n_rounds):
+            variances = shown.changed(change) if round_ else shown.estimate.variances
+            change = change + trust * network.run(shown.features(variances, threads))
+        variances = evidence.changed(change)
         n, n_bins = len(estimate.variances), variances.shape[1]
         estimate.variances[:, :n_bins] = variances[:n]
         estimate.covariances[:n_bins] = evidence.estimate.covariances[:, :n]

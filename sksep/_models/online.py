@@ -17,6 +17,7 @@ from .._kernels import frame as kernels
 from .._kernels.lanes import padded
 from .._kernels.passes import VARIANCE_FLOOR
 from .bands import Bands
+from .geometry import spread_out
 from .listening import Floor, Gains, dead_channels
 from .live_tuning import LiveTuning
 from .running import RunningCovariances
@@ -187,15 +188,16 @@ class OnlineModel(Model):
         state.dead = dead_channels(state.dead, each[:, speech].sum(axis=1), is_sound=is_sound)
 
         lanes = x, _DEAF * state.dead, variances, state.places.covariances
+        few = _on_few_channels(*lanes)
         sources = variances[: min(state.n_taken + 1, n_sources)]
         statistics = np.empty((2, *sources.shape), np.float32)
-        self._fit_activations(state, lanes, statistics, power, tuning.n_iter if is_sound else 2)
+        self._fit_activations(state, few, statistics, power, tuning.n_iter if is_sound else 2)
         masks = sources / variances.sum(axis=0)
         loudness = masks[:, speech] @ power[speech] ** tuning.compression
         gates = self._gates(state, loudness * level**tuning.compression)
         sources *= gates[:, None]
-        kernels.weigh((0,) * len(x), *lanes, statistics)
-        sources *= np.maximum(1 + sources * (statistics[0] - statistics[1]) / len(x), 0.01)
+        kernels.weigh((0,) * len(few[0]), *few, statistics)
+        sources *= np.maximum(1 + sources * (statistics[0] - statistics[1]) / len(few[0]), 0.01)
 
         weights, talking = np.zeros_like(variances), np.zeros(n_sources, bool)
         if not is_sound:
@@ -316,3 +318,12 @@ class OnlineModel(Model):
             sharing = images[: max(len(taken), 1)]
             sharing += (x - taken.sum(axis=0)) / len(sharing)
         return images[..., : self.stft.n_bins, None].swapaxes(1, 2)
+
+
+def _on_few_channels(
+    x: Array, deafness: Array, variances: Array, covariances: Array
+) -> tuple[Array, ...]:
+    """Give the part of a large array that fits the variances. All of it makes the images."""
+    if len(few := spread_out(len(x))) == len(x):
+        return x, deafness, variances, covariances
+    return x[few], deafness[few], variances, np.ascontiguousarray(covariances[:, few[:, None], few])
