@@ -1,6 +1,5 @@
-"""Separation quality and time beside blind separators, in simulated and measured rooms."""
+"""Separation quality beside blind separators, in simulated and measured rooms."""
 
-import time
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
@@ -72,31 +71,28 @@ def ours(arguments: Namespace) -> None:
         print_row(name, *(f"{summary(each):.2f}" for each in scores))
 
 
-def _peer(name: str, recording: Recording, images: np.ndarray, setting: tuple) -> tuple:
-    start = time.perf_counter()
+def _peer(name: str, recording: Recording, images: np.ndarray, setting: tuple) -> np.ndarray:
     try:
         estimate = _peers.blind(name, recording, len(images), *setting)
     except np.linalg.LinAlgError:
         [estimate] = equal_shares([recording], [images])
-    spent = time.perf_counter() - start
-    return sdr(images, _peers.in_best_order(images, np.nan_to_num(estimate))), spent
+    return sdr(images, _peers.in_best_order(images, np.nan_to_num(estimate)))
 
 
 def peers(arguments: Namespace) -> None:
-    """SDR of the peers in dB, with their best window and iterations, and their time over ours"""
+    """SDR of the peers in dB, with their best window and iterations"""
     print_header("Scene", *_peers.SEPARATORS)
-    for scene, X, y, n_echoes, summary in scenes(arguments):
-        own = seconds(partial(pipeline(n_echoes).fit_transform, X[:1]), repeats=2)
+    for scene, X, y, _, summary in scenes(arguments):
         cells = []
         for name in _peers.SEPARATORS:
             if name != "FastMNMF2" and len(y[0]) > X[0].n_channels:
                 cells.append("")
                 continue
             first = {setting: _peer(name, X[0], y[0], setting) for setting in PEER_SETTINGS}
-            best = max(first, key=lambda setting, first=first: first[setting][0].mean())
-            rest = [_peer(name, *pair, best)[0] for pair in zip(X[1:], y[1:], strict=True)]
-            score = summary(np.concatenate([first[best][0], *rest]))
-            cells.append(f"{score:.1f} ({best[0]}, {best[1]}; {first[best][1] / own:.0f}x)")
+            best = max(first, key=lambda setting, first=first: first[setting].mean())
+            rest = [_peer(name, *pair, best) for pair in zip(X[1:], y[1:], strict=True)]
+            score = summary(np.concatenate([first[best], *rest]))
+            cells.append(f"{score:.1f} ({best[0]}, {best[1]})")
         print_row(scene, *cells)
 
 

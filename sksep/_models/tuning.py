@@ -56,7 +56,7 @@ class Tuning:
     """Their first power, over the dictionary's. More, and they take over speech too."""
     foreign_shares: tuple[float, float] = (0.2, 0.5)
     """They supply under 0.15 of speech, and over 0.3 of music. The hedge rises between these."""
-    hedge: float = 0.75
+    hedge: float = 0.7
     """The most weight for Duong's own estimate, which errs less on sound that is not speech."""
     hedge_kappa: float = 30
     """Free variances need a firmer prior."""
