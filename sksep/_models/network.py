@@ -48,7 +48,8 @@ class NetworkRefiner:
         trust = np.float32(view.trust[frames.values.shape[1] > n_sources])
         shown = evidence.narrowed()
         change: Array = np.zeros((), np.float32)
-        for round_ in range(view.n_rounds):
+        # Later rounds settle disputes between sources, and gain a lone one nothing.
+        for round_ in range(view.n_rounds if n_sources > 1 else 1):
             variances = shown.changed(change) if round_ else shown.estimate.variances
             change = change + trust * network.run(shown.features(variances, threads))
         variances = evidence.changed(change)
