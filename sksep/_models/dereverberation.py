@@ -35,6 +35,7 @@ _TAPER_HZ, _TAPER = (1000, 5000), (1, 0.5)
 _LOWEST_HZ, _HIGHEST_HZ = 75, 8000
 # With fewer frames than this for each term, a filter fits the speech as well as the room.
 _FRAMES_A_TERM = 16
+_BRIEF_SECONDS = 4
 # Each iteration sees one frame in three, so three cost as much as one. Older sums fade, since
 # their weights were worse.
 _STRIDE, _MEMORY = 3, 0.7
@@ -100,6 +101,8 @@ class Wpe:
             return 0.0
         taper = np.interp(self.stft.frequencies[: len(values)], _TAPER_HZ, _TAPER)
         taps = np.maximum(np.rint(most * taper), 1).astype(np.int64)
+        # In a brief block one held vowel can rule the filter, so it is predicted from further back.
+        delay = self.delay + int(sounding.sum() < _BRIEF_SECONDS * self.frame_rate)
         stride, width = min(self.n_iter, _STRIDE), round(_FLOOR_SECONDS * self.frame_rate) | 1
         least = np.where(sounding, _LEAST, np.inf).astype(np.float32)
 
@@ -108,7 +111,7 @@ class Wpe:
             power = mean_power(part)
             floors = _FLOOR * abs(uniform_filter1d(power, width))
             floors += least * (power.mean(axis=1, keepdims=True) + _TINY)
-            settings = self.delay, self.n_iter, stride, _MEMORY, _LOADING, _LIMIT
+            settings = delay, self.n_iter, stride, _MEMORY, _LOADING, _LIMIT
             predict(part, floors, taps[bins], n_predictors, *settings)
             # Levels are evened out, or one loud sound would speak for the whole block.
             evenness = 1 / floors
