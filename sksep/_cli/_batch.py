@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from joblib import Parallel, delayed
-from tqdm import tqdm
 
 from .._basics.extras import require
+from .._basics.progress import use_thread_lock
 from ._console import MISTAKES, describe, note
 
 type Job = Callable[[], Any]
@@ -63,7 +63,7 @@ class _Warnings:
                     self._catching.close()
 
 
-_WARNINGS, _PROGRESS_LOCK = _Warnings(), threading.RLock()
+_WARNINGS = _Warnings()
 
 
 def _attempt(index: int, job: Job) -> Outcome:
@@ -78,8 +78,7 @@ def _attempt(index: int, job: Job) -> Outcome:
 
 def _attempt_in_worker(folder: Path, index: int, job: Job) -> Outcome:
     os.chdir(folder)  # joblib reuses its workers, which may have started somewhere else.
-    # tqdm's own lock is a semaphore, which a worker that Ctrl-C kills would leak, with a warning.
-    tqdm.set_lock(_PROGRESS_LOCK)
+    use_thread_lock()
     return _attempt(index, job)
 
 

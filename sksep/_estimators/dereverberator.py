@@ -38,7 +38,7 @@ class Dereverberator(RecordingTransformer):
         320 ms, or less with over four channels. A short recording gets fewer than are asked.
     delay : int, optional
         How many frames back the prediction starts: echoes sooner than that are kept. By
-        default, 48 ms, or the window's length if that is more.
+        default, 48 ms, or the window's length if that is more. Under 4 s of sound gets one more.
     n_iter : int, default=3
         How many times the filter is fitted.
     n_fft : int, optional

@@ -101,7 +101,7 @@ class Wpe:
             return 0.0
         taper = np.interp(self.stft.frequencies[: len(values)], _TAPER_HZ, _TAPER)
         taps = np.maximum(np.rint(most * taper), 1).astype(np.int64)
-        # In a brief block one held vowel can rule the filter, so it is predicted from further back.
+        # Across the usual delay, a filter that is fitted to so little can take out speech too.
         delay = self.delay + int(sounding.sum() < _BRIEF_SECONDS * self.frame_rate)
         stride, width = min(self.n_iter, _STRIDE), round(_FLOOR_SECONDS * self.frame_rate) | 1
         least = np.where(sounding, _LEAST, np.inf).astype(np.float32)

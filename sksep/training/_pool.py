@@ -1,6 +1,5 @@
 """The supply of examples: other processes simulate rooms, and a pool lets each be used again."""
 
-import threading
 from collections import deque
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -10,8 +9,8 @@ import torch
 from joblib.externals.loky.backend.context import get_context
 from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader, Dataset
-from tqdm import tqdm
 
+from .._basics.progress import use_thread_lock
 from .._models.features import View
 from ._batch import Batch
 from ._examples import FEWEST_FRAMES, make_examples
@@ -58,7 +57,7 @@ class Rooms(Dataset[list[Batch]]):
 
 def _start_worker(number: int) -> None:
     threadpool_limits(1)
-    tqdm.set_lock(threading.RLock())  # Its own lock is a semaphore, which a worker would leak.
+    use_thread_lock()
     # With the default, each tensor is fetched in an exchange that waits for the busy worker.
     torch.multiprocessing.set_sharing_strategy("file_system")
 
