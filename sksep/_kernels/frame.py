@@ -9,7 +9,7 @@ there leaves a channel out.
 from typing import Any
 
 from .._basics.types import Array
-from .hermitian import apply, invert, sandwich, trace_of_product
+from .hermitian import apply, invert, sandwich, solve, trace_of_product
 from .lanes import WIDTH, inline, kernel, load, matrix, maximum, size, splat, store, vector
 from .passes import VARIANCE_FLOOR
 
@@ -27,30 +27,29 @@ def _read(matrices: Array, j: int, f: int, out: Any) -> None:
 
 
 @inline
-def _solve(
-    frame: Array,
-    deafness: Array,
-    variances: Array,
-    covariances: Array,
-    f: int,
-    p: Any,
-    x: Any,
-    y: Any,
+def _model(
+    frame: Array, deafness: Array, variances: Array, covariances: Array, f: int, sigma: Any, x: Any
 ) -> None:
-    """Set P, x and ``y = P x`` in the bins from f on."""
-    n, one = size(p), splat(1.0)
+    """Set Σ and x in the bins from f on."""
+    n = size(sigma)
     for i in range(n):
         for k in range(n):
-            p[i, k] = splat(0.0)
-        p[i, i] = splat(deafness[i])
+            sigma[i, k] = splat(0.0)
+        sigma[i, i] = splat(deafness[i])
         x[i, 0], x[i, 1] = load(frame, (i, f))
     for j in range(len(variances)):
         v = load(variances, (j, f))
         for i in range(n):
             for k in range(n):
-                p[i, k] += v * load(covariances, (j, i, k, f))
-    invert(p, y, one, one, one)
-    apply(p, x, y)
+                sigma[i, k] += v * load(covariances, (j, i, k, f))
+
+
+@inline
+def _invert(sigma: Any, x: Any, y: Any) -> None:
+    """Turn Σ into P, and set ``y = P x``."""
+    one = splat(1.0)
+    invert(sigma, y, one, one, one)
+    apply(sigma, x, y)
 
 
 @inline
@@ -76,7 +75,8 @@ def weigh(
     p, g, r = matrix(channels), matrix(channels), matrix(channels)
     x, y = vector(channels), vector(channels)
     for f in range(0, frame.shape[1], WIDTH):
-        _solve(frame, deafness, variances, covariances, f, p, x, y)
+        _model(frame, deafness, variances, covariances, f, p, x)
+        _invert(p, x, y)
         _outer(y, g)
         for j in range(statistics.shape[1]):
             _read(covariances, j, f, r)
@@ -132,7 +132,8 @@ def learn(
     p, g, r, new = matrix(channels), matrix(channels), matrix(channels), matrix(channels)
     x, y = vector(channels), vector(channels)
     for f in range(0, frame.shape[1], WIDTH):
-        _solve(frame, deafness, variances, covariances, f, p, x, y)
+        _model(frame, deafness, variances, covariances, f, p, x)
+        _invert(p, x, y)
         _outer(y, g)
         surprise = splat(0.0)
         for i in range(n):
@@ -173,7 +174,8 @@ def wiener(
     """Set ``images``, ``(n_sources, n_channels, bins)``, to ``v_j R_j P x``."""
     p, r, x, y = matrix(channels), matrix(channels), vector(channels), vector(channels)
     for f in range(0, frame.shape[1], WIDTH):
-        _solve(frame, deafness, variances, covariances, f, p, x, y)
+        _model(frame, deafness, variances, covariances, f, p, y)
+        solve(p, x, y)
         for j in range(len(images)):
             _read(covariances, j, f, r)
             apply(r, y, x)

@@ -103,6 +103,33 @@ def invert(m: Any, work: Any, counted: Any, mantissa: Any, exponent: Any) -> tup
 
 
 @inline
+def solve(m: Any, work: Any, x: Any) -> None:
+    """Set ``x = M⁻¹ x`` for a positive definite M, which is spoiled.
+
+    It takes a third of the work of an inverse. ``M = L D Lᴴ``, and L takes the place of M.
+    """
+    n = size(m)
+    for k in range(n):
+        scale = 1.0 / maximum(m[k, k], _SMALLEST_PIVOT)
+        for i in range(k + 1, n):
+            work[i, 0] = 0.5 * (m[i, k] + m[k, i])
+            work[i, 1] = 0.5 * (m[i, k] - m[k, i])
+        for i in range(k + 1, n):
+            m[i, k] = real = work[i, 0] * scale
+            m[k, i] = imaginary = work[i, 1] * scale
+            x[i, 0] -= real * x[k, 0] - imaginary * x[k, 1]
+            x[i, 1] -= real * x[k, 1] + imaginary * x[k, 0]
+            plus, minus = real + imaginary, real - imaginary
+            for j in range(k + 1, n):
+                m[i, j] = m[i, j] - plus * work[j, 0] + minus * work[j, 1]
+        x[k, 0], x[k, 1] = x[k, 0] * scale, x[k, 1] * scale
+    for k in range(n - 2, -1, -1):
+        for i in range(k + 1, n):
+            x[k, 0] -= m[i, k] * x[i, 0] + m[k, i] * x[i, 1]
+            x[k, 1] -= m[i, k] * x[i, 1] - m[k, i] * x[i, 0]
+
+
+@inline
 def apply(m: Any, x: Any, out: Any) -> None:
     """Set ``out = M x``."""
     n = size(x)

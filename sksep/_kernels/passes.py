@@ -16,7 +16,7 @@ import math
 from typing import Any
 
 from .._basics.types import Array
-from .hermitian import apply, invert, sandwich, trace_of_product
+from .hermitian import apply, invert, sandwich, solve, trace_of_product
 from .lanes import (
     WIDTH,
     inline,
@@ -265,15 +265,13 @@ def wiener(
     """Set ``images[j, f] = v_j R_j P x`` in a range of bins."""
     n = len(channels)
     p, x, y = matrix(channels), vector(channels), vector(channels)
-    one = splat(1.0)
     for f in range(first_bin, last_bin):
         r = covariances[f]
         for frame in range(0, spectra.shape[2], WIDTH):
             _mix(variances, f, frame, r, y, p)
-            invert(p, y, one, one, one)
             for i in range(n):
-                x[i, 0], x[i, 1] = load(spectra, (f, i, frame))
-            apply(p, x, y)
+                y[i, 0], y[i, 1] = load(spectra, (f, i, frame))
+            solve(p, x, y)
             for j in range(len(images)):
                 v = load(variances, (j, f, frame))
                 apply(r[j], y, x)
