@@ -6,24 +6,30 @@ from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import make_interp_spline
 
 from .._basics.checks import (
     check_audio,
-    check_integer,
     check_number,
     check_numbers,
     check_positions,
     check_sample_rate,
     count_of,
 )
-from .._basics.limits import MAX_CHANNELS, MAX_ECHOES, MAX_FFT, MAX_SOURCES, MAX_T60, MIN_FFT
+from .._basics.limits import MAX_CHANNELS, MAX_ECHOES, MAX_T60
 from .._basics.types import Array
 from .._engine.stft import Stft, check_stft
 from .._io.archive import Archive, OverLimitError, read_archive, write_archive
 from .._io.files import PathLike
 from .._kernels import hermitian
 from .._models import acoustics, geometry
+from .._models.measurement import measure, regrid
+from .prior_checks import (
+    check_broadcast,
+    check_counts,
+    check_grid,
+    check_measurements,
+    read_numbers,
+)
 from .room import TYPICAL_ROOM
 from .value import Value
 
@@ -116,23 +122,23 @@ class Prior(Value):
         speed_of_sound : float, default=343
             In metres a second.
         """
-        delays, gains = check_numbers("delays", delays), check_numbers("gains", gains)
+        delays = check_numbers("delays", delays)
         if delays.ndim != 3 or not delays.size:
             raise ValueError(
                 f"delays must have shape (n_sources, n_channels, n_paths), got {delays.shape}"
             )
         n_sources, n_channels, n_paths = delays.shape
-        _check_counts(n_sources, n_channels)
+        check_counts(n_sources, n_channels)
         if n_paths - 1 > MAX_ECHOES:
             raise ValueError(f"there are {n_paths - 1} echoes, and the limit is {MAX_ECHOES}")
         if abs(delays).max() > MAX_T60:
             raise ValueError(f"delays are in seconds, not samples: got {abs(delays).max():g}")
-        gains = _broadcast("gains", gains, delays.shape)
+        gains = check_broadcast("gains", gains, delays.shape)
         power = (gains**2).sum(axis=2).mean(axis=1)
         for j in np.flatnonzero(power == 0):
             raise ValueError(f"the gains of source {j + 1} are all zero")
         diffuse = _DIFFUSE_SHARE * power if diffuse_power is None else diffuse_power
-        diffuse = _broadcast("diffuse_power", check_numbers("diffuse_power", diffuse), power.shape)
+        diffuse = check_broadcast("diffuse_power", diffuse, power.shape)
         check_number("diffuse_power", diffuse.min())
         spacing = None
         if microphones is not None:
@@ -166,7 +172,7 @@ class Prior(Value):
             That of the responses. A recording may have another.
         """
         each = [check_audio(f"response {j + 1}", h) for j, h in enumerate(responses)]
-        _check_measurements(each, "response")
+        check_measurements(each, "response")
         stacked = np.zeros((len(each), max(map(len, each)), each[0].shape[1]), np.float32)
         for row, response in zip(stacked, each, strict=True):
             row[: len(response)] = response / abs(response).max()
@@ -186,9 +192,9 @@ class Prior(Value):
         solos = list(solos) if isinstance(solos, Iterable) else []
         if not solos or not all(isinstance(solo, _Solo) for solo in solos):
             raise ValueError("solos must be a list of Recordings, one for each source")
-        _check_measurements([solo.audio for solo in solos], "recording")
+        check_measurements([solo.audio for solo in solos], "recording")
         stft = Stft.at(max(solo.sample_rate for solo in solos))
-        measured = [_measure(solo.audio, solo.sample_rate, stft) for solo in solos]
+        measured = [measure(solo.audio, solo.sample_rate, stft) for solo in solos]
         # The level in each bin is the talker's, not the room's.
         return GridPrior.of(acoustics.normalize(np.stack(measured, axis=1), 0), stft, locked=False)
 
@@ -214,7 +220,7 @@ class Prior(Value):
             In seconds.
         """
         values = np.asarray(covariances)
-        stft = _check_grid(values.shape, sample_rate, n_fft)
+        stft = check_grid(values.shape, sample_rate, n_fft)
         packed = hermitian.pack(hermitian.check_covariances("covariances", values).swapaxes(0, 1))
         for j in np.flatnonzero(~packed.any(axis=(0, 2, 3))):
             raise ValueError(f"the covariances of source {j + 1} are all zero")
@@ -329,7 +335,7 @@ class EchoPrior(Prior):
 
     @classmethod
     def _from_arrays(cls, archive: Archive) -> Prior:
-        delays = _numbers(archive, "delays")
+        delays = read_numbers(archive, "delays")
         gains = archive.read("gains", delays.shape)
         diffuse = archive.read("diffuse_power", delays.shape[:1])
         prior = cls.from_echoes(delays, gains, diffuse_power=diffuse)
@@ -381,16 +387,16 @@ class _ResponsePrior(Prior):
 
     @classmethod
     def _from_arrays(cls, archive: Archive) -> Prior:
-        responses = _numbers(archive, "responses")
+        responses = read_numbers(archive, "responses")
         n_sources, _, n_channels = responses.shape
-        _check_counts(n_sources, n_channels)
+        check_counts(n_sources, n_channels)
         return cls.from_responses(responses, archive.read("sample_rate", ()).item())
 
     def _picked(self, channels: Array) -> dict[str, Array | None]:
         return {"_responses": self._responses[..., channels]}
 
     def _second_moments(self, stft: Stft) -> Array:
-        return np.stack([_measure(h, self._sample_rate, stft) for h in self._responses], axis=1)
+        return np.stack([measure(h, self._sample_rate, stft) for h in self._responses], axis=1)
 
 
 class GridPrior(Prior):
@@ -422,8 +428,8 @@ class GridPrior(Prior):
     @classmethod
     def _from_arrays(cls, archive: Archive) -> Prior:
         grid = (archive.read(name, ()).item() for name in ("sample_rate", "n_fft"))
-        stft = _check_grid(archive.header("packed")[0], *grid)
-        moments = np.ascontiguousarray(_numbers(archive, "packed").swapaxes(0, 1))
+        stft = check_grid(archive.header("packed")[0], *grid)
+        moments = np.ascontiguousarray(read_numbers(archive, "packed").swapaxes(0, 1))
         for group in np.array_split(moments, 16):  # The check makes several complex copies.
             hermitian.check_covariances("its covariances", hermitian.unpack(group))
         return cls.of(moments, stft, locked=bool(archive.read("locked", ())))
@@ -438,74 +444,7 @@ class GridPrior(Prior):
                 f"this prior was learned with an STFT of n_fft={own.n_fft} at {own.sample_rate} "
                 f"Hz, and cannot serve n_fft={stft.n_fft} at {stft.sample_rate} Hz: use the same"
             )
-        return _regrid(self._moments, own, stft)
+        return regrid(self._moments, own, stft)
 
     def _origin(self) -> str:
         return f"learned at n_fft={self._stft.n_fft}" if self._locked else super()._origin()
-
-
-def _measure(audio: Array, sample_rate: int, stft: Stft) -> Array:
-    """Give the mean of ``x xᴴ`` in windows as long as those of ``stft``, on its bins."""
-    own = Stft.at(sample_rate, max(2 * round(stft.n_fft * sample_rate / stft.sample_rate / 2), 2))
-    values = own.analyze(audio).values.astype(np.complex128)
-    return _regrid(
-        hermitian.pack(values @ values.conj().swapaxes(1, 2)) / values.shape[2], own, stft
-    )
-
-
-def _regrid(moments: Array, old: Stft, new: Stft) -> Array:
-    """Interpolate along the first axis. Above the old band, nothing is known of direction."""
-    regridded = make_interp_spline(old.frequencies, moments, k=1)(new.frequencies)
-    above = new.frequencies > old.frequencies[-1] * (1 + 1e-9)
-    regridded[above] = moments[-1] * np.eye(moments.shape[-1])
-    return regridded
-
-
-def _broadcast(name: str, array: Array, shape: tuple[int, ...]) -> Array:
-    try:
-        return np.broadcast_to(array, shape).copy()
-    except ValueError:
-        raise ValueError(f"{name} must have shape {shape}, got {array.shape}") from None
-
-
-def _check_counts(n_sources: int, n_channels: int) -> None:
-    if not 1 <= n_sources <= MAX_SOURCES or n_channels > MAX_CHANNELS:
-        raise ValueError(
-            f"a prior has 1 to {MAX_SOURCES} sources and at most {MAX_CHANNELS} channels, "
-            f"got {count_of(n_sources, 'source')} and {count_of(n_channels, 'channel')}"
-        )
-
-
-def _numbers(archive: Archive, name: str) -> Array:
-    shape, dtype = archive.header(name)
-    if dtype.kind != "f":
-        raise ValueError(f"{name!r} holds {dtype}, where real numbers belong")
-    return np.asarray(archive.read(name, shape))
-
-
-def _check_grid(shape: tuple[int, ...], sample_rate: Any, n_fft: Any) -> Stft:
-    """Give the STFT on whose bins covariances of some shape lie."""
-    expected = "covariances must have shape (n_sources, n_bins, n_channels, n_channels)"
-    if len(shape) != 4 or shape[2] != shape[3] or 0 in shape or shape[0] > shape[1] + MAX_SOURCES:
-        raise ValueError(f"{expected}, got {shape}")
-    _check_counts(shape[0], shape[2])
-    n_fft = 2 * (shape[1] - 1) if n_fft is None else n_fft
-    check_integer(
-        f"n_fft, for covariances of {count_of(shape[1], 'bin')},", n_fft, MIN_FFT, MAX_FFT
-    )
-    stft = Stft.at(check_sample_rate(sample_rate), n_fft)
-    if stft.n_bins != shape[1]:
-        raise ValueError(f"n_fft={n_fft} has {stft.n_bins} bins, and {expected}, got {shape}")
-    return stft
-
-
-def _check_measurements(signals: list[Array], noun: str) -> None:
-    _check_counts(len(signals), signals[0].shape[1] if signals else 0)
-    for j, signal in enumerate(signals):
-        if signal.shape[1] != signals[0].shape[1]:
-            raise ValueError(
-                f"{noun} {j + 1} has {count_of(signal.shape[1], 'channel')} "
-                f"but {noun} 1 has {signals[0].shape[1]}"
-            )
-        if not signal.any():
-            raise ValueError(f"{noun} {j + 1} is silent")
