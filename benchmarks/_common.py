@@ -1,6 +1,9 @@
 """What the benchmarks share: arguments, pipelines, clocks and tables."""
 
 import argparse
+import os
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -61,6 +64,14 @@ def seconds(function: Callable[[], object], repeats: int = 5, budget: float = 3)
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def python(*words: object, stdin: bytes = b"", cwd: str | None = None, **environment: str) -> bytes:
+    """Run a new Python, with some more environment variables, and give its output."""
+    command, environment = [sys.executable, *map(str, words)], os.environ | environment
+    return subprocess.run(
+        command, input=stdin, cwd=cwd, env=environment, check=True, stdout=subprocess.PIPE
+    ).stdout
 
 
 def print_row(*cells: object) -> None:

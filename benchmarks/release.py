@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from _common import milliseconds, pipeline, print_header, print_row, seconds
+from _common import milliseconds, pipeline, print_header, print_row, python, seconds
 
 import sksep
 from sksep import Recording, Scene, datasets
@@ -42,14 +42,6 @@ def measure(folder: Path, n_jobs: int) -> None:
     print(json.dumps([np.mean(times), float(np.mean(scores))]))
 
 
-def _run(checkout: Path, *words: object) -> str:
-    command = [sys.executable, __file__, *map(str, words)]
-    environment = os.environ | {"PYTHONPATH": str(checkout)}
-    return subprocess.run(
-        command, env=environment, check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
-
-
 def default(arguments: argparse.Namespace) -> None:
     """Print the default's time and SDR on each shape, beside the other checkout's."""
     speech, own = datasets.load_speech(arguments.data), Path(sksep.__file__).parents[1]
@@ -61,8 +53,9 @@ def default(arguments: argparse.Namespace) -> None:
             for number, (recording, images) in enumerate(zip(X, y, strict=True)):
                 np.save(f"{folder}/{number}.npy", [*images[: shape[1]], recording.audio])
                 recording.scene.to_file(f"{folder}/{number}.toml")
+            words = __file__, "--measure", folder, "--n-jobs", arguments.n_jobs
             (ours, score), (theirs, its_score) = (
-                json.loads(_run(side, "--measure", folder, "--n-jobs", arguments.n_jobs))
+                json.loads(python(*words, PYTHONPATH=str(side)))
                 for side in (own, arguments.against)
             )
         cells = *milliseconds([ours]), theirs / ours, f"{score:.2f}", f"{its_score:.2f}"

@@ -1,8 +1,5 @@
 """Every feature's time, through every interface, beside its fastest peer or its floor."""
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -20,6 +17,7 @@ from _common import (
     pipeline,
     print_header,
     print_row,
+    python,
     run_sections,
     seconds,
 )
@@ -248,25 +246,19 @@ def scaling(arguments: Namespace) -> None:
             )
 
 
-def _python(*words: str, **environment: str) -> None:
-    subprocess.run(
-        [sys.executable, *words], check=True, capture_output=True, env=os.environ | environment
-    )
-
-
 def processes(arguments: Namespace) -> None:
     """A new process"""
     print_header("Work", "Time", "Beside", "Its time", "Ratio")
-    sklearn = seconds(partial(_python, "-c", "import sklearn"))
+    sklearn = seconds(partial(python, "-c", "import sklearn"))
     _beside(
         "`sksep --help`",
-        seconds(partial(_python, "-m", "sksep", "--help")),
+        seconds(partial(python, "-m", "sksep", "--help")),
         "`import sklearn`",
         sklearn,
     )
     _beside(
         "`import sksep`",
-        seconds(partial(_python, "-c", "import sksep")),
+        seconds(partial(python, "-c", "import sksep")),
         "`import sklearn`",
         sklearn,
     )
@@ -278,7 +270,7 @@ def processes(arguments: Namespace) -> None:
             recording.scene.to_file(f"{folder}/scene.toml")
             words = f"{folder}/mix.wav", "--scene", f"{folder}/scene.toml", "-o", folder, "--force"
             run = partial(
-                _python, "-m", "sksep", "separate", *words, NUMBA_CACHE_DIR=f"{folder}/cache"
+                python, "-m", "sksep", "separate", *words, NUMBA_CACHE_DIR=f"{folder}/cache"
             )
             start = time.perf_counter()
             run()

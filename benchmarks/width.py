@@ -1,8 +1,5 @@
 """Meetings and streams on small and large inputs, and through each interface, on one core."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from argparse import Namespace
 from functools import partial
@@ -10,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from _common import milliseconds, print_header, print_row, run_sections, seconds
+from _common import milliseconds, print_header, print_row, python, run_sections, seconds
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
@@ -77,11 +74,7 @@ def shapes(arguments: Namespace) -> None:
 
 
 def _command(folder: str, line: str, stdin: bytes = b"", **environment: str) -> None:
-    command = [sys.executable, "-m", "sksep", *line.split(), "--n-jobs", "1"]
-    environment = os.environ | environment
-    subprocess.run(
-        command, input=stdin, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL
-    )
+    python("-m", "sksep", *line.split(), "--n-jobs", 1, stdin=stdin, cwd=folder, **environment)
 
 
 def _pushed(recording: Recording, n_times: int) -> None:
