@@ -30,6 +30,7 @@ from sksep._kernels.hermitian import pack, unpack
 from sksep.datasets import (
     make_conversations,
     mix,
+    random_scene,
     room_responses,
     table_scene,
 )
@@ -304,16 +305,23 @@ def test_the_kernels_of_one_frame_match_their_formulas(rng):
     np.testing.assert_allclose(images, np.einsum("jf,jfik,fk->jif", v, r, y), atol=1e-5)
 
     prior, sums = packed.copy(), np.zeros_like(packed)
-    kernels.learn(*lanes, np.ones_like(v), np.arange(2), 10.0, 2.0, prior, sums)
+    kernels.learn(*lanes, np.ones_like(v), np.arange(2), 0, n_bins, 10.0, 2.0, prior, sums)
     g = y[:, :, None] * y[:, None].conj() - p
     new = (2 + np.minimum(1, v * b))[..., None, None] * r + v[..., None, None] * (r @ g @ r)
     new *= n / np.einsum("jfii->jf", new).real[..., None, None]
     np.testing.assert_allclose(unpack(np.moveaxis(packed, -1, 1)), new, atol=1e-4)
 
 
+def test_the_first_talker_does_not_swallow_the_others_at_a_compact_array():
+    scene = random_scene(6, 3, random_state=3)
+    [recording], [images] = make_conversations(scene, duration=12, max_order=12)
+    [found] = OnlineSeparator(noise=True).fit_transform([recording])
+    assert sdr(images[:3], found[:3]).mean() > 10.5
+
+
 def test_a_large_array_is_fitted_on_some_channels_and_separated_on_all():
-    scene = table_scene(9, [20, 140], t60=0.2)
+    scene = table_scene(17, [20, 140], t60=0.2)
     [recording], [images] = make_conversations(scene, duration=6, max_order=8)
     [found] = OnlineSeparator(noise=True).fit_transform([recording])
-    for channel in range(9):
+    for channel in range(17):
         assert sdr(images[..., channel], found[:2, :, channel]).mean() > 10

@@ -113,12 +113,14 @@ def learn(
     covariances: Array,
     weights: Array,
     learners: Array,
+    first_bin: int,
+    last_bin: int,
     memory: float,
     kappa: float,
     prior: Array,
     sums: Array,
 ) -> None:
-    """Add a frame to the running sums of some sources, and renew their covariances.
+    """Add a range of bins to the running sums of some sources, and renew their covariances.
 
     ::
 
@@ -131,7 +133,7 @@ def learn(
     n = len(channels)
     p, g, r, new = matrix(channels), matrix(channels), matrix(channels), matrix(channels)
     x, y = vector(channels), vector(channels)
-    for f in range(0, frame.shape[1], WIDTH):
+    for f in range(first_bin, last_bin, WIDTH):
         _model(frame, deafness, variances, covariances, f, p, x)
         _invert(p, x, y)
         _outer(y, g)
@@ -146,7 +148,7 @@ def learn(
             _read(covariances, j, f, r)
             v, w = load(variances, (j, f)), load(weights, (j, f))
             count = w * (1.0 - maximum(1.0 - v * trace_of_product(r, p), 0.0))
-            kept, trace = 1.0 - count * (1 / memory), splat(1e-30)
+            kept, trace = maximum(1.0 - count * (1 / memory), 0.0), splat(1e-30)
             sandwich(r, g, y, new)
             for i in range(n):
                 for k in range(n):

@@ -6,6 +6,9 @@ import numpy as np
 
 from .._basics.types import Array
 
+FEW_CHANNELS = 8
+"""So many can stand for a large array. More tell little, and cost their square."""
+
 
 def distances(first: Array, second: Array) -> Array:
     """Give the distance from each of ``(n, d)`` points to each of ``(m, d)``, ``(n, m)``."""
@@ -13,9 +16,9 @@ def distances(first: Array, second: Array) -> Array:
 
 
 @cache
-def spread_out(n_channels: int) -> Array:
-    """Pick up to eight channels from all over an array. More tell little, and cost their square."""
-    return np.unique(np.linspace(0, n_channels - 1, 8).round().astype(int))
+def spread_out(n_channels: int, most: int = FEW_CHANNELS) -> Array:
+    """Pick some channels from all over an array."""
+    return np.unique(np.linspace(0, n_channels - 1, most).round().astype(int))
 
 
 def unit_vectors(azimuth: Array, elevation: Array) -> Array:

@@ -14,6 +14,11 @@ class LiveTuning:
     """The updates of a frame's activations. Twice as many gain a few tenths of a dB."""
     carried: float = 0.4
     """The share of the activations that starts from the last frame. More holds on to mistakes."""
+    bluntness: float = 0.015
+    """The loading of every R in those updates. Less lets a talker who has been learned swallow
+    a neighbour who has not, and more blinds a compact array."""
+    seat_channels: int = 4
+    """Those that the updates hear, with seats from geometry. More favour a learned seat too."""
 
     floor: float = 1.5
     """The background's variance, over the least power of late. More takes in reverberation."""

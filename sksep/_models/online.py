@@ -17,7 +17,7 @@ from .._kernels import frame as kernels
 from .._kernels.lanes import padded
 from .._kernels.passes import VARIANCE_FLOOR
 from .bands import Bands
-from .geometry import spread_out
+from .geometry import FEW_CHANNELS, spread_out
 from .listening import Floor, Gains, dead_channels
 from .live_tuning import LiveTuning
 from .running import RunningCovariances
@@ -188,7 +188,7 @@ class OnlineModel(Model):
         state.dead = dead_channels(state.dead, each[:, speech].sum(axis=1), is_sound=is_sound)
 
         lanes = x, _DEAF * state.dead, variances, state.places.covariances
-        few = _on_few_channels(*lanes)
+        few = self._blunted(*lanes)
         sources = variances[: min(state.n_taken + 1, n_sources)]
         statistics = np.empty((2, *sources.shape), np.float32)
         self._fit_activations(state, few, statistics, power, tuning.n_iter if is_sound else 2)
@@ -222,6 +222,21 @@ class OnlineModel(Model):
                     at = self.seats.expected_at
                     state.places.move(j, degrees, at and at(j, state.tracker.azimuth[j]))
         return talking
+
+    def _blunted(
+        self, x: Array, deafness: Array, variances: Array, covariances: Array
+    ) -> tuple[Array, ...]:
+        """Give the model that fits the variances: on a few channels, and with shallow nulls.
+
+        A place that has been learned has deep nulls where the room is quiet, the more so with
+        each channel. By them alone it would win every voice from a place that has not.
+        """
+        tuning = self.tuning
+        few = spread_out(len(x), tuning.seat_channels if self.seats.is_geometric else FEW_CHANNELS)
+        covariances = np.ascontiguousarray(covariances[:, few[:, None], few])
+        if len(few) > 2:  # A pair has but one null, and needs it.
+            np.einsum("jiif->jif", covariances)[:] += np.float32(tuning.bluntness)
+        return x[few], deafness[few], variances, covariances
 
     def _listen(self, state: OnlineState, power: Array, level: np.float64) -> Array:
         """Give the background's variance, and two weights from 0 to 1, as three rows of bins.
@@ -318,12 +333,3 @@ class OnlineModel(Model):
             sharing = images[: max(len(taken), 1)]
             sharing += (x - taken.sum(axis=0)) / len(sharing)
         return images[..., : self.stft.n_bins, None].swapaxes(1, 2)
-
-
-def _on_few_channels(
-    x: Array, deafness: Array, variances: Array, covariances: Array
-) -> tuple[Array, ...]:
-    """Give the part of a large array that fits the variances. All of it makes the images."""
-    if len(few := spread_out(len(x))) == len(x):
-        return x, deafness, variances, covariances
-    return x[few], deafness[few], variances, np.ascontiguousarray(covariances[:, few[:, None], few])

@@ -1,16 +1,21 @@
 """Spatial covariances that learn from one frame at a time."""
 
+from collections import deque
+
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from .._basics.types import Array
 from .._engine.stft import Stft
+from .._engine.threads import even_slices
 from .._kernels import frame as kernels
-from .._kernels.lanes import padded
+from .._kernels.lanes import WIDTH, padded
 from . import acoustics
 from .live_tuning import LiveTuning
 
 _ROOM_SECONDS = 30.0
+# One core keeps up with so many channels. Beyond them, it learns in shifts.
+_MOST_WITHOUT_SHIFTS, _CHANNELS_A_SHIFT = 16, 8
 # Quiet points tell of the room too, and of the microphones' own noise.
 _LEAST_WEIGHT = np.float32(0.1)
 
@@ -44,19 +49,30 @@ class RunningCovariances:
         self._prior, self.covariances = self._expected.copy(), self._expected.copy()
         self._sums, self._heard = np.zeros_like(self._prior), np.zeros_like(self._prior[0])
         self._gains = np.ones_like(self._heard[0])
+        n_channels = expected.shape[2]
+        n_shifts = n_channels // _CHANNELS_A_SHIFT if n_channels > _MOST_WITHOUT_SHIFTS else 1
+        self._shifts = deque(even_slices(self._sums.shape[-1] // WIDTH, n_shifts))
 
     def learn(
         self, frame: Array, deafness: Array, variances: Array, weights: Array, rows: Array
     ) -> None:
-        """Teach some rows a frame, each point by its weight."""
+        """Teach some rows a frame, each point by its weight.
+
+        The work grows as the cube of the channels, so the bins of a large array learn in shifts.
+        Neighbouring frames share most of their samples, and one can stand for several.
+        """
+        self._shifts.rotate()
+        shift = self._shifts[0]
         kernels.learn(
             (0,) * len(frame),
             frame,
             deafness,
             variances,
             self.covariances,
-            weights,
+            weights * len(self._shifts),
             rows,
+            shift.start * WIDTH,
+            shift.stop * WIDTH,
             self._tuning.memory / self._hop,
             self._kappa,
             self._prior,
