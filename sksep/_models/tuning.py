@@ -103,13 +103,14 @@ class Tuning:
     """The weight of a seat against one turn. More cannot follow a head, and less overfits."""
     latest_share: float = 0.3
     """A person is expected this far from their usual place toward that of their latest turn."""
-    solo_iterations: int = 2
+    solo_iterations: int = 1
     """Those of a stretch with one talker. More gain nothing."""
     least_solo: float = 0.1
     """A lone talker starts with at least this share of the background's power."""
-    overlap_context: int = 8
-    """The frames on each side that are fitted with an overlap, for the refiner to hear."""
-    overlap_iterations: int = 14
-    """Enough when the places are known. More gain nothing."""
+    overlap_context: int = 2
+    """The frames on each side that are fitted with an overlap, for the refiner to hear. Eight gain
+    under 0.1 dB, and make a meeting a sixth slower."""
+    overlap_iterations: int = 10
+    """Enough when the places are known. Half as many cost 0.1 dB, and more gain nothing."""
     beamformed: float = 0.6
     """A beamformer's share of a dry track. Less leaves holes that cost words, and more, noise."""
