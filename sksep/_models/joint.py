@@ -19,8 +19,8 @@ from .stages import Stage, stages
 from .tuning import Tuning
 from .whitening import Whitening
 
-# Hum and offsets do not count as sound that the dictionary lacks.
-_HUM_HZ = 80
+# Below this, hum or a boomy voice would count as sound that the dictionary lacks.
+_TELLING_HZ = 800
 # With fewer atoms than this, the adaptive ones supply much of any sound.
 BROAD_DICTIONARY = 256
 
@@ -78,8 +78,8 @@ class JointModel:
         add_tails(variances[:-1], np.einsum("fjii->fj", covariances), *tuning.tails)
         estimate = Estimate(variances, covariances, loss, prior, has_background=True)
 
-        above_hum = int(self.bands.edges.searchsorted(_HUM_HZ / self.bin_width))
-        foreign = sources.adaptive_share(above_hum)
+        lowest = min(_TELLING_HZ / self.bin_width, bands.edges[-1] / 4)
+        foreign = sources.adaptive_share(int(bands.edges.searchsorted(lowest)))
         weight = float(np.interp(foreign, tuning.foreign_shares, (0, tuning.hedge)))
         is_broad = min(len(sketch.groups) for sketch in self.sketches) >= BROAD_DICTIONARY
         if weight and gates is None and is_broad and len(self.sketches) > spectra.values.shape[1]:

@@ -54,8 +54,9 @@ class Tuning:
     """The atoms that each source learns from the recording, for music and machines."""
     adaptive_start: float = 0.15
     """Their first power, over the dictionary's. More, and they take over speech too."""
-    foreign_shares: tuple[float, float] = (0.2, 0.5)
-    """They supply under 0.15 of speech, and over 0.3 of music. The hedge rises between these."""
+    foreign_shares: tuple[float, float] = (0.45, 0.75)
+    """They supply under half of speech and machines, and over 0.8 of sustained notes. The hedge
+    rises between these."""
     hedge: float = 0.7
     """The most weight for Duong's own estimate, which errs less on sound that is not speech."""
     hedge_kappa: float = 30
