@@ -183,6 +183,12 @@ def test_heads_that_sway_stay_one_person_each():
     assert diarization_error(recording.turns, heard.turns) < 0.07
 
 
+def test_a_head_that_sways_far_is_known_by_its_voice_and_its_lowest_echoes():
+    scene = random_scene(4, 2, random_state=27)
+    [recording], _ = make_conversations(scene, duration=20, sway=0.15, max_order=8, random_state=27)
+    assert diarize(bare(recording)).n_sources == 2
+
+
 def test_one_name_may_have_turns_from_two_seats():
     spoken = draw_conversation(SCENE.names, duration=30, n_turns=[None] * 3)
     moved = table_scene(4, [320, 130, 250], t60=0.25)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import squareform
+from scipy.spatial.distance import cdist, squareform
 
 from .._basics.types import Array
 from .signatures import Signatures
@@ -13,6 +13,7 @@ _MOMENTS_A_GROUP = 7
 _BESIDE = 0.4
 _FAINT_RIPPLE = 0.001
 SAME_SEAT = 0.45
+_LOW_SHARE = 0.4
 _MOST_KEPT = 64
 _LEAST_WEIGHT = 15
 
@@ -41,16 +42,21 @@ def first_groups(moments: Signatures) -> Signatures:
 def likeness(first: Signatures, second: Signatures, fingerprint: slice) -> Array:
     """Tell how alike each pair of seats is: about 1 if they are one, and 0 if unrelated.
 
-    The fingerprints decide. In a room too dry to leave one, the direct sound does.
+    The fingerprints decide. In a room too dry to leave one, the direct sound does. A head that
+    has swayed far keeps only the lowest part of its fingerprint. Neighbours may share that too, so
+    it counts only as far as the voices sound alike.
     """
-    (ripple, most), (whole, norms) = (
+    start = fingerprint.start
+    lows = slice(start, start + int(_LOW_SHARE * (fingerprint.stop - start)))
+    (ripple, most), (low, most_low), (whole, norms) = (
         first.profile(bands, ripple=is_ripple).products(second.profile(bands, ripple=is_ripple))
-        for bands, is_ripple in [(fingerprint, True), (slice(None), False)]
+        for bands, is_ripple in [(fingerprint, True), (lows, True), (slice(None), False)]
     )
     direct = np.clip(whole / (norms + 1e-9), 0, 1)
     # On a small array, neighbours' direct sounds are much alike, so only a close match counts.
     blend = (ripple + _FAINT_RIPPLE * direct**10) / (most + _FAINT_RIPPLE)
-    return np.minimum(blend, 0.2 + direct)
+    swayed = low / (most_low + _FAINT_RIPPLE) - cdist(first.timbres(), second.timbres())
+    return np.minimum(np.maximum(blend, swayed), 0.2 + direct)
 
 
 def merge_seats(

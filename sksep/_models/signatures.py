@@ -25,6 +25,7 @@ _TREND_BINS = 21
 _LOADING = 1e-3
 _LEAST_SNR, _MOST_WEIGHT = 6.0, 3.0
 _TAIL = 0.5
+_TIMBRE_BANDS, _FAINTEST_WEIGHT = 7, 0.05
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,12 @@ class Signatures:
             uniform_filter1d(part, _TREND_BINS, axis=1) for part in (self.sums, self.weights)
         )
         return sums / (abs(weights[..., None]) + np.float32(1e-3))
+
+    def timbres(self) -> Array:
+        """Give each one's mean spectrum, less its level. Distances between them are RMS."""
+        levels = np.log(self.weights / np.maximum(self.counts, 1)[:, None] + _FAINTEST_WEIGHT)
+        levels = uniform_filter1d(levels, _TIMBRE_BANDS, axis=1)
+        return (levels - levels.mean(axis=1, keepdims=True)) / levels.shape[1] ** 0.5
 
     def profile(self, bands: slice, *, ripple: bool) -> Profile:
         """Give the means in some bands, or only the ripple on their trend."""
