@@ -14,11 +14,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._basics.types import Array
 from .._engine.threads import Threads
+from .._kernels.lattice import set_rotations
 
 type Reader = Callable[[slice], Array]
 """Gives float64 ``(n_signals, n)`` for a slice of time, cut short at the end."""
 
-_SEGMENTS_A_GROUP = 48
+_SEGMENTS_A_GROUP = 18  # More would leave the cache.
 _LEAST_LOADING = 1e-15
 
 
@@ -41,10 +42,6 @@ def correlate(first: Reader, second: Reader, n_times: int, n_lags: int, threads:
         left, right = threads.map(spectra, [(first, start, step), (second, start, n_fft)])
         cross = cross + np.conjugate(left, out=left) @ right.swapaxes(1, 2)
     return np.ascontiguousarray(scipy.fft.irfft(cross, n_fft, axis=0)[:n_lags].swapaxes(0, 1))
-
-
-def _inverse_root(matrices: Array) -> Array:
-    return np.linalg.inv(np.linalg.cholesky(matrices))
 
 
 def _start(whitening: Array, correlations: Array) -> Array:
@@ -89,18 +86,14 @@ class Lattice:
     @classmethod
     def _schur(cls, correlations: Array) -> Lattice:
         n_groups, p, n_lags, _ = correlations.shape
-        whitening = _inverse_root(correlations[:, :, 0])
-        state, identity = _start(whitening, correlations), np.eye(p)
+        whitening = np.linalg.inv(np.linalg.cholesky(correlations[:, :, 0]))
+        state = _start(whitening, correlations)
         rotations = np.empty((n_lags - 1, n_groups, 2 * p, 2 * p))
-        pair = np.empty((2, n_groups, p, p))
         for rotation in rotations:
             state = _delay(state, p)
             heads = state[..., :p].swapaxes(1, 2)
-            pair[0] = np.linalg.solve(heads[..., :p], heads[..., p:])  # The reflection, ρ.
-            pair[1] = pair[0].swapaxes(1, 2)
-            scales = _inverse_root(identity - pair @ pair[::-1])
-            rotation[:, :p, :p], rotation[:, p:, p:] = scales
-            rotation[:, :p, p:], rotation[:, p:, :p] = -scales @ pair
+            if not set_rotations(np.linalg.solve(heads[..., :p], heads[..., p:]), rotation):
+                raise np.linalg.LinAlgError("the correlations are not positive definite")
             state = rotation @ state
         return cls(whitening, rotations)
 
