@@ -17,6 +17,8 @@ class LiveTuning:
     bluntness: float = 0.015
     """The loading of every R in those updates. Less lets a talker who has been learned swallow
     a neighbour who has not, and more blinds a compact array."""
+    blunt_seconds: float = 0.05
+    """It is halved once every place has had this much of onsets. More costs in overlaps."""
     seat_channels: int = 4
     """Those that the updates hear, with seats from geometry. More favour a learned seat too."""
 

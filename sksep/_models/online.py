@@ -188,7 +188,7 @@ class OnlineModel(Model):
         state.dead = dead_channels(state.dead, each[:, speech].sum(axis=1), is_sound=is_sound)
 
         lanes = x, _DEAF * state.dead, variances, state.places.covariances
-        few = self._blunted(*lanes)
+        few = self._blunted(state, lanes)
         sources = variances[: min(state.n_taken + 1, n_sources)]
         statistics = np.empty((2, *sources.shape), np.float32)
         self._fit_activations(state, few, statistics, power, tuning.n_iter if is_sound else 2)
@@ -223,19 +223,18 @@ class OnlineModel(Model):
                     state.places.move(j, degrees, at and at(j, state.tracker.azimuth[j]))
         return talking
 
-    def _blunted(
-        self, x: Array, deafness: Array, variances: Array, covariances: Array
-    ) -> tuple[Array, ...]:
+    def _blunted(self, state: OnlineState, lanes: tuple[Array, ...]) -> tuple[Array, ...]:
         """Give the model that fits the variances: on a few channels, and with shallow nulls.
 
         A place that has been learned has deep nulls where the room is quiet, the more so with
         each channel. By them alone it would win every voice from a place that has not.
         """
-        tuning = self.tuning
+        tuning, (x, deafness, variances, covariances) = self.tuning, lanes
         few = spread_out(len(x), tuning.seat_channels if self.seats.is_geometric else FEW_CHANNELS)
         covariances = np.ascontiguousarray(covariances[:, few[:, None], few])
         if len(few) > 2:  # A pair has but one null, and needs it.
-            np.einsum("jiif->jif", covariances)[:] += np.float32(tuning.bluntness)
+            youth = 1 / (1 + state.settled.min() / tuning.blunt_seconds)
+            np.einsum("jiif->jif", covariances)[:] += np.float32(tuning.bluntness * youth)
         return x[few], deafness[few], variances, covariances
 
     def _listen(self, state: OnlineState, power: Array, level: np.float64) -> Array:
