@@ -14,9 +14,9 @@ class LiveTuning:
     """The updates of a frame's activations. Twice as many gain a few tenths of a dB."""
     carried: float = 0.4
     """The share of the activations that starts from the last frame. More holds on to mistakes."""
-    bluntness: float = 0.015
+    bluntness: float = 0.008
     """The loading of every R in those updates. Less lets a talker who has been learned swallow
-    a neighbour who has not, and more blinds a compact array."""
+    a neighbour who has not, and more costs a compact array when all talk at once."""
     blunt_seconds: float = 0.05
     """It is halved once every place has had this much of onsets. More costs in overlaps."""
     seat_channels: int = 4
