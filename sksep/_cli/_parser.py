@@ -218,7 +218,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--data", type=Path, required=True, metavar="FOLDER", help="a subfolder for each speaker")
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="the ONNX file")
     add("--noise", type=Path, metavar="FOLDER", help="other sounds, for sources and backgrounds")
-    add("--n-steps", type=int, default=16000, metavar="N", help="in all (default: 16000)")
+    add("--n-steps", type=int, default=17800, metavar="N", help="in all (default: 17800)")
     add("--batch-size", type=int, metavar="N", help="(default: 32 on a GPU, and 4 on a CPU)")
     add("--device", help="a PyTorch device (default: a CUDA GPU if there is one)")
     add("--seed", type=int, default=0, metavar="N", help="(default: 0)")

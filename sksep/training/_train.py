@@ -65,7 +65,7 @@ def train_refiner(
     output: PathLike,
     *,
     noise: PathLike | None = None,
-    n_steps: int = 16000,
+    n_steps: int = 17800,
     batch_size: int | None = None,
     device: str | None = None,
     n_jobs: int | None = None,
@@ -85,7 +85,7 @@ def train_refiner(
         The file to write. Pass it to ``FullRankMAPSeparator(refiner=output)``.
     noise : path, optional
         A folder of other sounds, to be sources and backgrounds. Music and machines are made up.
-    n_steps : int, default=16000
+    n_steps : int, default=17800
         The total, with those of the checkpoint. The learning rate falls over the last half.
     batch_size : int, optional
         The crops in a step: by default 32 on a GPU, and 4 on a CPU. Each takes about 1 GB of the
