@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from _common import milliseconds, pipeline, print_header, print_row, python, seconds
+from threadpoolctl import threadpool_limits
 
 import sksep
 from sksep import Recording, Scene, datasets
@@ -72,7 +73,8 @@ def meeting(arguments: argparse.Namespace) -> None:
         known = simulated_conversation(array, arguments.data, seed=7).recording
         estimator = sksep.meeting_pipeline(n_jobs=arguments.n_jobs)
         ours = seconds(partial(estimator.fit_transform, [Recording(known.audio, 16000)]))
-        peers = (seconds(partial(peer, known), repeats=0) for peer in (_gss.nara_wpe, _gss.gss))
+        with threadpool_limits(arguments.n_jobs):
+            peers = [seconds(partial(peer, known), repeats=0) for peer in (_gss.nara_wpe, _gss.gss)]
         print_row(known.n_channels, *milliseconds([ours]), *(peer / ours for peer in peers))
 
 
