@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -317,6 +318,15 @@ def test_the_first_talker_does_not_swallow_the_others_at_a_compact_array():
     [recording], [images] = make_conversations(scene, duration=12, max_order=12)
     [found] = OnlineSeparator(noise=True).fit_transform([recording])
     assert sdr(images[:3], found[:3]).mean() > 10.5
+
+
+def test_the_few_channels_that_fit_the_variances_are_live_ones():
+    scene = table_scene(6, [20, 140], t60=0.2)
+    [recording], [images] = make_conversations(scene, duration=8, max_order=8)
+    audio = recording.audio * np.float32([0, 1, 0, 0, 1, 1])
+    with warnings.catch_warnings(action="ignore"):
+        [found] = OnlineSeparator(noise=True).fit_transform([Recording(audio, 16000, scene)])
+    assert sdr(images[..., 1], found[:2, :, 1]).mean() > 10
 
 
 def test_a_large_array_is_fitted_on_some_channels_and_separated_on_all():

@@ -230,7 +230,10 @@ class OnlineModel(Model):
         each channel. By them alone it would win every voice from a place that has not.
         """
         tuning, (x, deafness, variances, covariances) = self.tuning, lanes
-        few = spread_out(len(x), tuning.seat_channels if self.seats.is_geometric else FEW_CHANNELS)
+        most = tuning.seat_channels if self.seats.is_geometric else FEW_CHANNELS
+        # Dead channels only make up the number, for which the kernels are compiled.
+        usable = np.argsort(state.dead, kind="stable")[: max(most, len(x) - state.dead.sum())]
+        few = usable[spread_out(len(usable), most)]
         covariances = np.ascontiguousarray(covariances[:, few[:, None], few])
         if len(few) > 2:  # A pair has but one null, and needs it.
             youth = 1 / (1 + state.settled.min() / tuning.blunt_seconds)
