@@ -1,15 +1,13 @@
 """Peak memory on long and wide recordings. Each case runs in a new process, on Linux."""
 
 import re
-import subprocess
-import sys
 import tempfile
 import time
 from argparse import Namespace
 
 import numpy as np
 import soundfile
-from _common import print_header, print_row, run_sections
+from _common import print_header, print_row, python, run_sections
 
 from sksep import Turns, datasets
 
@@ -65,8 +63,7 @@ def peaks(arguments: Namespace) -> None:
 
 
 def _megabytes(code: str, folder: str) -> int:
-    command = [sys.executable, "-c", PRELUDE + code + REPORT]
-    printed = subprocess.check_output(command, cwd=folder, text=True)
+    printed = python("-c", PRELUDE + code + REPORT, cwd=folder).decode()
     held, peak = map(int, re.search(r"(?s)held (\d+).*VmHWM:\s+(\d+)", printed).groups())
     return round((1024 * peak - held) / 1e6)
 
